@@ -1,0 +1,13 @@
+//go:build !unix
+
+package redistest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+)
+
+func suspend(*os.Process, bool) error {
+	return fmt.Errorf("pausing a process: %w", errors.ErrUnsupported)
+}
