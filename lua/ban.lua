@@ -1,0 +1,41 @@
+-- Ban: op.n refusals within op.period shut a key out for op.span microseconds.
+--
+-- State: the refusals, as a sliding window; or, once banned, 0xF4 and the time at which the ban ends.
+local codec, window = require('codec'), require('window')
+
+local function banned_until(state, now)
+  if #state == 8 and string.byte(state) == 244 then
+    local ends = codec.time_at(state, 2)
+    return ends > now and ends
+  end
+end
+
+local function ban(op, now)
+  return '\244' .. codec.pack_time(now + op.span), op.span
+end
+
+local function take(op, state, now, wanted)
+  local ends = banned_until(state, now)
+  if ends and ends > now + op.span + op.period then
+    return nil, ban(op, now)
+  end
+  return ends and 0 or wanted
+end
+
+-- Counts refusals. Returns the new state and its TTL, or nothing if the key is banned already.
+local function strike(op, state, now, refusals)
+  if banned_until(state, now) then
+    return
+  end
+  local strikes = { n = op.n, ceiling = op.n - 1, cost = 1, period = op.period, span = math.floor(op.period / 64) }
+  local fit, counted, ttl = window.take(strikes, state, now, refusals)
+  if not fit then
+    fit, counted, ttl = window.take(strikes, counted, now, refusals)
+  end
+  if fit < refusals then
+    return ban(op, now)
+  end
+  return counted, ttl
+end
+
+return { take = take, strike = strike }

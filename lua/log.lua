@@ -1,0 +1,148 @@
+-- Sliding log: every admission in a sorted set, scored by its time.
+--
+-- Member: time, count, and (in 7 bytes) the sum of all earlier counts, so that no total needs a scan.
+-- Admission is the sliding window's, run on a view of the set in that algorithm's format.
+local codec, window = require('codec'), require('window')
+local count_at, time_at, pack_count, pack_time = codec.count_at, codec.time_at, codec.pack_count, codec.pack_time
+local call, format = redis.call, string.format
+
+-- Bounds on one request's work: old members trimmed, and later members rewritten by a refund.
+local MOST_TRIMMED, MOST_REWRITTEN = 128, 512
+
+local function decode(member)
+  if member and #member == 20 then
+    local count, before = count_at(member, 8), time_at(member, 14)
+    return { time = time_at(member, 1), count = count, before = before, after = before + count }
+  end
+end
+
+local function entry_at(key, rank)
+  return decode(call('ZRANGE', key, rank, rank)[1])
+end
+
+-- Returns the score and the member, as ZADD takes them.
+local function encode(time, count, before)
+  return format('%d', time), pack_time(time) .. pack_count(count) .. pack_time(before)
+end
+
+-- Returns the oldest and newest entries that still count, and the rank of the oldest.
+local function ends(op, key, now)
+  local last = entry_at(key, -1)
+  if last and last.time > now - op.period then
+    local expired = call('ZCOUNT', key, '-inf', format('%d', now - op.period))
+    local first = entry_at(key, expired)
+    if first and first.before < last.after and last.after - first.before <= 1e14 then
+      return first, last, expired
+    end
+  end
+end
+
+local function append(op, key, now, time, count, before)
+  call('ZADD', key, encode(time, count, before))
+  call('PEXPIRE', key, codec.ttl_text(time + op.period - now))
+end
+
+-- Returns the first entry, from rank `low` on, by which the sum of the counts reaches `sum`.
+local function reaching(key, low, sum)
+  local high = call('ZCARD', key) - 1
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    local entry = entry_at(key, middle)
+    if entry and entry.after >= sum then
+      high = middle
+    else
+      low = middle + 1
+    end
+  end
+  return entry_at(key, low)
+end
+
+-- The view keeps the entries that a decision's figures depend on: the one whose expiry brings more quota,
+-- the one whose expiry admits the first refused request, and the newest. Each absorbs those before it.
+local function view(op, key, now, wanted)
+  local kind = call('TYPE', key).ok
+  local first, last, expired
+  if kind == 'zset' then
+    first, last, expired = ends(op, key, now)
+  end
+  if not first then
+    return '', { stale = kind ~= 'none' }
+  end
+
+  local used = last.after - first.before
+  if last.time > now + op.period then
+    call('UNLINK', key)
+    append(op, key, now, now, used, 0)
+    return view(op, key, now, wanted)
+  end
+
+  local state, shown = window.TAG .. pack_count(used), first.before
+  local function show(freed)
+    local sum = first.before + math.min(freed, used)
+    if sum > shown then
+      local entry = sum <= first.after and first or sum <= last.before and reaching(key, expired, sum) or last
+      entry = entry.after > shown and entry.after <= last.after and entry or last
+      state, shown = state .. pack_time(entry.time) .. pack_count(entry.after - shown), entry.after
+    end
+  end
+  local room = math.max(op.ceiling - used, 0)
+  show(math.max(used - op.ceiling, 0) + 1)
+  if room < wanted * op.cost then
+    show(used + room - room % op.cost + op.cost - op.ceiling)
+  end
+  show(used)
+  return state, { last = last, expired = expired }
+end
+
+local function record(op, key, now, admitted, found)
+  local last, count = found.last, admitted * op.cost
+  if not last then
+    if found.stale then
+      call('UNLINK', key)
+    end
+    return append(op, key, now, now, count, 0)
+  end
+  if last.time >= now then
+    call('ZREMRANGEBYRANK', key, -1, -1)
+    append(op, key, now, last.time, last.count + count, last.before)
+  else
+    append(op, key, now, now, count, last.after)
+  end
+  if found.expired > 0 then
+    call('ZREMRANGEBYRANK', key, 0, math.min(found.expired, MOST_TRIMMED) - 1)
+  end
+end
+
+local function refund(op, key, now, _, found)
+  if not found.last or op.when <= now - op.period then
+    return
+  end
+  local members = call('ZRANGEBYSCORE', key, format('%d', op.when), '+inf', 'LIMIT', 0, MOST_REWRITTEN + 1)
+  local charged = decode(members[1])
+  if not charged or charged.time ~= op.when or #members > MOST_REWRITTEN then
+    return
+  end
+
+  charged.count = charged.count - math.min(op.cost, charged.count)
+  local args, before = {}, charged.before
+  for i, member in ipairs(members) do
+    local entry = i == 1 and charged or decode(member)
+    if entry and entry.count > 0 then
+      local n = #args
+      args[n + 1], args[n + 2] = encode(entry.time, entry.count, before)
+      before = before + entry.count
+    end
+  end
+  call('ZREMRANGEBYRANK', key, -#members, -1)
+  if #args > 0 then
+    call('ZADD', key, unpack(args))
+    call('PEXPIRE', key, codec.ttl_text(found.last.time + op.period - now))
+  end
+end
+
+return {
+  take = window.take,
+  refund = function() return 1 end,
+  view = view,
+  commit = { take = record, refund = refund, reset = function(_, key) call('UNLINK', key) end },
+}

@@ -1,0 +1,60 @@
+// Package lua holds the scripts that run in Redis.
+//
+// Each algorithm is a Lua module in a file of its own, whose header gives its
+// state format. A script is a driver with the modules that it requires bundled
+// in front. Programs that use package core need nothing from here; [Throttle]
+// is for services in other languages.
+package lua
+
+import (
+	"embed"
+	"fmt"
+	"strings"
+)
+
+//go:embed *.lua
+var sources embed.FS
+
+// Throttle returns a script that stands in for redis-cell's CL.THROTTLE on a
+// Redis without the module:
+//
+//	EVAL <script> 1 key max_burst count period [quantity]
+//
+// It replies with five integers: limited (0 or 1), max_burst + 1, remaining,
+// retry after and reset after. Times are seconds, rounded up. Retry after is -1
+// if the request is allowed, and also if the quantity can never fit.
+func Throttle() string { return bundle("throttle", "codec", "bucket") }
+
+// Decide returns the script with which package core decides a batch of
+// requests, for those who must review what runs on their server. Its arguments
+// and reply may change in any release.
+func Decide() string {
+	return bundle("decide", "codec", "fixed", "window", "bucket", "log", "ban")
+}
+
+// loader stands in for Lua's require, which Redis leaves out. A call pays only
+// for the modules that it uses.
+const loader = `local modules, loaded = {}, {}
+local function require(name)
+  loaded[name] = loaded[name] or modules[name]()
+  return loaded[name]
+end
+`
+
+func bundle(driver string, modules ...string) string {
+	var script strings.Builder
+	script.WriteString(loader)
+	for _, name := range modules {
+		fmt.Fprintf(&script, "\nfunction modules.%s()\n%send\n", name, source(name))
+	}
+	fmt.Fprintf(&script, "\n%s", source(driver))
+	return script.String()
+}
+
+func source(name string) []byte {
+	text, err := sources.ReadFile(name + ".lua")
+	if err != nil {
+		panic(err) // The names are constants and the files are compiled in.
+	}
+	return text
+}
