@@ -1,0 +1,63 @@
+package algo
+
+import "encoding/binary"
+
+// The first byte of a state names its format. None of them can start UTF-8 text
+// of these shapes, and a new format takes a new one.
+const (
+	tagFixed  = 0xF1
+	tagWindow = 0xF2
+	tagBucket = 0xF3
+	tagBanned = 0xF4
+)
+
+const (
+	countSize = 6
+	timeSize  = 7
+)
+
+var be = binary.BigEndian
+
+func countAt(b []byte, at int) int64 {
+	b = b[at : at+countSize]
+	return int64(be.Uint16(b))<<32 | int64(be.Uint32(b[2:]))
+}
+
+func timeAt(b []byte, at int) int64 {
+	b = b[at : at+timeSize]
+	return int64(be.Uint32(b))<<24 | int64(be.Uint32(b[3:]))
+}
+
+func putCount(b []byte, at int, n int64) {
+	b = b[at : at+countSize]
+	be.PutUint16(b, uint16(n>>32))
+	be.PutUint32(b[2:], uint32(n))
+}
+
+func putTime(b []byte, at int, t int64) {
+	b = b[at : at+timeSize]
+	be.PutUint32(b, uint32(t>>24))
+	be.PutUint32(b[3:], uint32(t))
+}
+
+// resize sets the length of a state, keeping its bytes and where possible its array.
+func resize(state *[]byte, size int) []byte {
+	if size > cap(*state) {
+		*state = append(*state, make([]byte, size-len(*state))...)
+	} else if size != len(*state) {
+		*state = (*state)[:size]
+	}
+	return *state
+}
+
+// Append encodes the op as decide.lua reads it.
+func (op *Op) Append(to []byte) []byte {
+	b := [41]byte{byte(op.Kind), byte(op.Verb), op.Check}
+	putCount(b[:], 3, op.N)
+	putCount(b[:], 9, op.Ceiling)
+	putCount(b[:], 15, op.Cost)
+	putCount(b[:], 21, op.Period)
+	putTime(b[:], 27, op.When)
+	putTime(b[:], 34, op.Span)
+	return append(to, b[:]...)
+}

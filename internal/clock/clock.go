@@ -1,0 +1,23 @@
+// Package clock tells the process's own time, in the unit that limits use.
+package clock
+
+import "time"
+
+// A Clock counts Unix microseconds from a reading of the wall clock, and never
+// steps back. It is a value, not a global, so that one made inside a
+// testing/synctest bubble follows the bubble's time.
+type Clock struct {
+	start time.Time
+	unix  int64
+}
+
+// New returns a Clock set to the present.
+func New() *Clock {
+	now := time.Now()
+	return &Clock{start: now, unix: now.UnixNano()}
+}
+
+// Now reads only the monotonic clock, which costs half of what time.Now does.
+func (c *Clock) Now() int64 {
+	return (c.unix + int64(time.Since(c.start))) / int64(time.Microsecond)
+}

@@ -1,0 +1,128 @@
+package remote
+
+import (
+	"time"
+
+	"github.com/ratelimit/ratelimit/internal/algo"
+	"github.com/ratelimit/ratelimit/internal/clock"
+	"github.com/ratelimit/ratelimit/internal/table"
+)
+
+const (
+	// RefusalLife is the longest that a process repeats a refusal by Redis.
+	RefusalLife = 100 * time.Millisecond
+
+	// A flood is this many refusals of one request, none more than floodGap
+	// after the last.
+	floodRefusals = 64
+	floodGap      = time.Second
+	maxFloods     = 16384
+)
+
+// floods repeats Redis's answer to a request that it keeps refusing.
+//
+// The answer is Redis's own: only requests alike in every key, limit and cost get
+// it, it is kept only while time alone changes none of its counts, and others can
+// only have spent more. Whoever gives back to an exhausted key waits out RefusalLife.
+type floods struct {
+	*table.Table[flood]
+	clock *clock.Clock
+}
+
+type flood struct {
+	refusals int
+	outcomes []algo.Outcome
+	received int64
+	until    int64
+}
+
+func newFloods(c *clock.Clock) floods { return floods{table.New[flood](c, maxFloods), c} }
+
+// signature identifies a request, if it is of a kind that can be refused locally.
+func signature(group []algo.Step) (id table.ID, ok bool) {
+	for i := range group {
+		s := &group[i]
+		if s.Verb != algo.Take || s.Reserves() {
+			return id, false
+		}
+		id = id.Join(s.Key.ID()).With(uint64(s.N)).With(uint64(s.Ceiling)).With(uint64(s.Cost))
+	}
+	return id, true
+}
+
+// refuse answers a group if it is part of a flood.
+func (f floods) refuse(group []algo.Step, now int64) bool {
+	if f.Len() == 0 {
+		return false
+	}
+	id, ok := signature(group)
+	e := f.Find(id)
+	if !ok || e == nil || !e.Lock() {
+		return false
+	}
+	defer e.Unlock()
+	if now >= e.Value.until {
+		return false
+	}
+	age := max(now-e.Value.received, 0)
+	for i, o := range e.Value.outcomes {
+		if o.Retry != algo.Never && !o.Fits {
+			o.Retry = max(o.Retry-age, 1)
+		}
+		o.Next, o.Reset, o.Charged = max(o.Next-age, 0), max(o.Reset-age, 0), false
+		group[i].Outcome = o
+	}
+	return true
+}
+
+// lasts returns how long a group's refusal stays true, or 0 if it is not one
+// that may be repeated.
+func lasts(group []algo.Step) int64 {
+	life, refused := RefusalLife.Microseconds(), false
+	for i := range group {
+		s := &group[i]
+		if s.Missed != nil || s.Struck { // A ban must see each refusal that it counts.
+			return 0
+		}
+		if s.Fits {
+			continue
+		}
+		if s.Remaining > 0 || s.Lease { // Nobody waits when they give back to these.
+			return 0
+		}
+		if refused = true; s.Next > 0 {
+			life = min(life, s.Next)
+		}
+	}
+	if !refused {
+		return 0
+	}
+	return life
+}
+
+// note records Redis's answer to a group that was asked at the given time. The
+// answer's life runs from then, since Redis may have read the states at once.
+func (f floods) note(group []algo.Step, asked int64) {
+	life := lasts(group)
+	if life == 0 {
+		return
+	}
+	id, ok := signature(group)
+	if !ok {
+		return
+	}
+	e, now := f.Lock(id), f.clock.Now()
+	defer e.Unlock()
+	v := &e.Value
+	if e.Expires <= now {
+		v.refusals = 0
+	}
+	v.refusals = min(v.refusals+1, floodRefusals)
+	e.Expires, e.Weight = now+floodGap.Microseconds(), float32(v.refusals)
+	if v.refusals == floodRefusals && asked+life > v.until {
+		v.outcomes, v.received, v.until = v.outcomes[:0], now, asked+life
+		for i := range group {
+			v.outcomes = append(v.outcomes, group[i].Outcome)
+		}
+	}
+}

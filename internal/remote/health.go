@@ -1,0 +1,127 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// tolerated is how many calls in a row, each sent after the last one failed,
+	// may go unanswered before a node is down. One stall fails every call in
+	// flight, and counts once.
+	tolerated     = 2
+	probeInterval = 100 * time.Millisecond
+)
+
+// health is the circuit breaker of one node.
+type health struct {
+	name     string
+	down     atomic.Pointer[error]
+	failures atomic.Int32
+
+	mu          sync.Mutex
+	lastFailure int64
+}
+
+// cause returns why the node is down, or nil if it is up or not yet known.
+func (h *health) cause() error {
+	if h != nil {
+		if err := h.down.Load(); err != nil {
+			return *err
+		}
+	}
+	return nil
+}
+
+func (h *health) succeeded() {
+	if h.failures.Load() != 0 {
+		h.failures.Store(0)
+	}
+}
+
+func (s *Store) healthOf(name string) *health {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.nodes[name] == nil {
+		s.nodes[name] = &health{name: name}
+	}
+	return s.nodes[name]
+}
+
+// locate finds a lane's node, and ties the lane to that node's health.
+func (s *Store) locate(ctx context.Context, l *lane) (node, error) {
+	node, err := s.topology.locate(ctx, l.tag)
+	if h := l.health.Load(); h == nil || h.name != node.name {
+		l.health.Store(s.healthOf(node.name))
+	}
+	return node, err
+}
+
+// failed records the failure of a call that was sent at the given time.
+func (s *Store) failed(l *lane, sent int64, err error) {
+	if s.ctx.Err() != nil {
+		return
+	}
+	l.health.CompareAndSwap(nil, s.healthOf(wholeService))
+	h := l.health.Load()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if sent >= h.lastFailure {
+		h.lastFailure = s.Clock.Now()
+		h.failures.Add(1)
+	}
+	// An error reply is no accident of the network, and what is unsent has been
+	// tried again and again already.
+	_, replied := errors.AsType[redis.Error](err)
+	if (replied || unsent(err) || h.failures.Load() > tolerated) && h.down.CompareAndSwap(nil, &err) {
+		s.Logger.Error("ratelimit: Redis is unavailable; the outage policy decides", "node", h.name, "cause", err)
+		s.report(h, err)
+		s.spawn(func() { s.watch(h) })
+	}
+}
+
+func (s *Store) report(h *health, cause error) {
+	if s.OnState != nil {
+		s.OnState(h.name, cause)
+	}
+}
+
+// watch probes a node that is down until it is back, or its keys have moved.
+func (s *Store) watch(h *health) {
+	for sleep(s.ctx, probeInterval) {
+		if s.recovered(h) {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			h.failures.Store(0)
+			h.lastFailure = s.Clock.Now()
+			s.Logger.Info("ratelimit: Redis is deciding again", "node", h.name, "cause", h.cause())
+			s.report(h, nil)
+			h.down.Store(nil)
+			return
+		}
+	}
+}
+
+func (s *Store) recovered(h *health) bool {
+	ctx, cancel := context.WithTimeout(s.ctx, s.Timeout)
+	defer cancel()
+	s.topology.refresh()
+
+	var remaining *lane
+	for i := range s.lanes {
+		if l := &s.lanes[i]; l.health.Load() == h {
+			if _, err := s.locate(ctx, l); err != nil && l.health.Load() == h {
+				return false
+			}
+			if l.health.Load() == h {
+				remaining = l
+			}
+		}
+	}
+	return remaining == nil || s.probe(ctx, remaining) == nil
+}
