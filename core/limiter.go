@@ -1,0 +1,144 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ratelimit/ratelimit/internal/algo"
+	"github.com/ratelimit/ratelimit/internal/clock"
+	"github.com/ratelimit/ratelimit/internal/memory"
+	"github.com/ratelimit/ratelimit/internal/remote"
+)
+
+// A Limiter decides requests. Make one for the process and share it: calls that
+// overlap share their trip to Redis.
+//
+// To drop what is over the limit, use [Limiter.Allow]. To slow it down, use
+// [Limiter.Wait]. To decide several keys at once, hold a concurrency slot or
+// correct a cost afterwards, use [Limiter.AllowAll].
+type Limiter struct {
+	config
+	clock  *clock.Clock
+	redis  *remote.Store // nil for an in-memory limiter
+	memory *memory.Store // stands in for Redis when that is absent
+
+	closed  atomic.Bool
+	closing chan struct{}
+	close   sync.Once
+}
+
+// New returns a Limiter that decides in Redis: a single server, Sentinel, Cluster
+// or Ring. It does no I/O (see [Limiter.Ping]), and never closes the client.
+func New(client redis.UniversalClient, opts ...Option) *Limiter {
+	require(client != nil, "New", "the client is nil")
+	l := NewInMemory(opts...)
+	c := remote.Config{
+		Client: client, Clock: l.clock, Logger: l.logger,
+		Prefix: l.prefix, Timeout: l.timeout, LocalRefusal: l.localRefusal,
+	}
+	if l.observer != nil {
+		c.OnCall, c.OnState = l.observer.RedisCall, l.observer.RedisState
+	}
+	l.redis = remote.New(c)
+	return l
+}
+
+// NewInMemory returns a Limiter for one process, which decides as one on Redis
+// would. It follows the clock of a testing/synctest bubble that it is made in.
+func NewInMemory(opts ...Option) *Limiter {
+	l := &Limiter{config: newConfig(opts), clock: clock.New(), closing: make(chan struct{})}
+	l.memory = memory.New(l.clock, l.maxKeys)
+	return l
+}
+
+// Allow is [Limiter.AllowN] with a cost of 1.
+func (l *Limiter) Allow(ctx context.Context, key string, limits ...Limit) (Decision, error) {
+	return l.AllowN(ctx, key, 1, limits...)
+}
+
+// AllowN charges cost to key under all of the limits, or under none. A refusal
+// is a Decision, not an error. A cost of 0 is a [Limiter.Peek].
+func (l *Limiter) AllowN(ctx context.Context, key string, cost int64, limits ...Limit) (Decision, error) {
+	steps := make([]algo.Step, 0, 1)
+	if len(limits) > 1 {
+		steps = make([]algo.Step, 0, 4)
+	}
+	steps, err := appendSteps(steps, &subject{key: key, cost: cost}, limits)
+	if err != nil {
+		return Decision{}, err
+	}
+	start := l.startTimer()
+	err = l.decide(ctx, steps)
+	return l.conclude(steps, start, err), err
+}
+
+// Peek returns what key has left, and whether a request of cost 1 would pass. It
+// charges nothing and creates no state.
+func (l *Limiter) Peek(ctx context.Context, key string, limits ...Limit) (Decision, error) {
+	return l.AllowN(ctx, key, 0, limits...)
+}
+
+// Reset forgets what key has used under the limits, and lifts any bans among
+// them. If the key had nothing left it takes 100 ms, after which no instance
+// repeats an earlier refusal.
+func (l *Limiter) Reset(ctx context.Context, key string, limits ...Limit) error {
+	return l.ResetAll(ctx, NewCheck(key, limits...))
+}
+
+// ResetAll is [Limiter.Reset] for checks, which may have names.
+func (l *Limiter) ResetAll(ctx context.Context, checks ...Check) error {
+	steps, err := planChecks(nil, checks)
+	if err != nil {
+		return err
+	}
+	for i := range steps {
+		steps[i].Verb, steps[i].Check = algo.Reset, 0
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if l.redis != nil {
+		l.memory.Decide(steps) // What an outage counted goes too.
+	}
+	return l.giveBack(ctx, steps)
+}
+
+// Ping runs the limiter's script on every Redis node. Call it at start-up to find
+// a set-up that can never work, such as a wrong password or a user who may not
+// run scripts. The error matches [ErrUnavailable].
+func (l *Limiter) Ping(ctx context.Context) error {
+	if l.closed.Load() {
+		return ErrClosed
+	}
+	if l.redis == nil {
+		return nil
+	}
+	if err := l.redis.Ping(ctx); err != nil {
+		return unavailable(err)
+	}
+	return nil
+}
+
+// Logger returns the logger that the limiter writes to.
+func (l *Limiter) Logger() *slog.Logger { return l.logger }
+
+// Close fails every waiting call with [ErrClosed], and returns when the limiter's
+// goroutines have ended. It may be called more than once, and always returns nil.
+func (l *Limiter) Close() error {
+	l.close.Do(func() {
+		l.closed.Store(true)
+		close(l.closing)
+		l.memory.Close()
+		if l.redis != nil {
+			l.redis.Close()
+		}
+	})
+	return nil
+}
+
+func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }

@@ -1,0 +1,71 @@
+package core
+
+import (
+	"time"
+
+	"github.com/ratelimit/ratelimit/internal/algo"
+)
+
+// An Observer is told of a limiter's work. Its methods are called from many
+// goroutines, on the path of requests: they must be quick, and must not call the
+// limiter. They are never given a key.
+type Observer interface {
+	// Decision reports each check that was charged or that refused. Peeks, and
+	// checks that had room in a request refused by another, are left out.
+	Decision(Event)
+	// RedisCall reports a script call, and how many requests shared it.
+	RedisCall(requests int, took time.Duration, err error)
+	// RedisState reports that a node has gone out of use, or with a nil cause
+	// that it is back.
+	RedisState(node string, cause error)
+}
+
+// An Event is the decision of one check.
+type Event struct {
+	Decision
+	// Name is that of the check or rule, and empty if it has none.
+	Name string
+	// Shadow reports that the decision was not enforced.
+	Shadow bool
+	// Took is how long the whole call took to decide.
+	Took time.Duration
+}
+
+// startTimer reads the clock only if somebody will want to know.
+func (l *Limiter) startTimer() int64 {
+	if l.observer == nil {
+		return 0
+	}
+	return l.clock.Now()
+}
+
+// conclude returns the Decision of a call with one key, and reports it.
+func (l *Limiter) conclude(steps []algo.Step, start int64, err error) (d Decision) {
+	if err == nil {
+		d, _ = summarize(steps, everyCheck)
+	} else {
+		d = failure(err)
+	}
+	if l.observer != nil && (err == nil || d.Degraded) && (len(steps) == 0 || steps[0].Verb == algo.Take) {
+		l.observer.Decision(Event{Decision: d, Took: l.since(start)})
+	}
+	return d
+}
+
+func (c *Charge) report(checks []Check, start int64, err error) {
+	if err != nil && !c.Degraded {
+		return
+	}
+	l := c.limiter
+	took := l.since(start)
+	for i := range checks {
+		check, d := &checks[i], c.Decision
+		if len(checks) > 1 || check.shadow {
+			d, _ = c.Of(i)
+		}
+		closed := check.outage == FailClosed || check.outage == 0 && l.outage == FailClosed
+		if err == nil && (check.shadow || d.Allowed == c.Allowed) || err != nil && closed && !check.shadow {
+			l.observer.Decision(Event{Decision: d, Name: check.name, Shadow: check.shadow, Took: took})
+		}
+	}
+}

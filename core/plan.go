@@ -1,0 +1,202 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ratelimit/ratelimit/internal/algo"
+)
+
+// maxSteps bounds the checks of one call, and also their limits taken together.
+const maxSteps = 64
+
+// Validate returns the error, if any, with which a [Limiter] would refuse to use
+// the limits together.
+func Validate(limits ...Limit) error {
+	_, err := appendSteps(nil, &subject{holds: true}, limits)
+	return err
+}
+
+func invalid(limit Limit, flaw string) error {
+	return fmt.Errorf("%w %q: %s", ErrInvalidLimit, limit.String(), flaw)
+}
+
+var errTooMany = fmt.Errorf("%w: one call takes at most %d checks and %[2]d limits", ErrInvalidLimit, maxSteps)
+
+func checkCost(cost int64) error {
+	if cost < 0 || cost > maxCount {
+		return fmt.Errorf("%w: %d is not from 0 to 10^12", ErrInvalidCost, cost)
+	}
+	return nil
+}
+
+// planChecks appends the steps of the enforced checks, as one group, and then
+// those of each shadow, as a group of its own.
+func planChecks(steps []algo.Step, checks []Check) (_ []algo.Step, err error) {
+	switch {
+	case len(checks) == 0:
+		return nil, fmt.Errorf("%w: no check given", ErrInvalidLimit)
+	case len(checks) > maxSteps:
+		return nil, errTooMany
+	}
+	for _, shadows := range [...]bool{false, true} {
+		for i := range checks {
+			if c := &checks[i]; c.shadow == shadows && err == nil {
+				who := c.subject
+				who.index, who.holds = uint8(i), true
+				steps, err = appendSteps(steps, &who, c.limits)
+			}
+		}
+	}
+	return steps, err
+}
+
+// appendSteps appends a step for each state that a subject's limits use. Bans
+// come last, since they count the refusals of the steps before them.
+func appendSteps(steps []algo.Step, who *subject, limits []Limit) ([]algo.Step, error) {
+	if err := checkCost(who.cost); err != nil {
+		return nil, err
+	}
+	switch {
+	case len(limits) == 0:
+		return nil, fmt.Errorf("%w: no limit given", ErrInvalidLimit)
+	case len(steps)+len(limits) > maxSteps:
+		return nil, errTooMany
+	}
+
+	first, bans := len(steps), false
+	for i := range limits {
+		limit := &limits[i]
+		if flaw := limit.flaw(); flaw != "" {
+			return nil, invalid(*limit, flaw)
+		}
+		if limit.algorithm == unlimited {
+			continue
+		}
+		if limit.algorithm == concurrent && who.cost > 0 && !who.holds {
+			return nil, invalid(*limit, "a slot must be released, so take it with AllowAll")
+		}
+		bans = bans || limit.algorithm == ban
+
+		steps = append(steps, algo.Step{})
+		step := &steps[len(steps)-1]
+		who.fill(step, limit)
+		if twin := sameState(steps[first:len(steps)-1], step); twin != nil {
+			if !tighten(twin, step) {
+				return nil, invalid(*limit, "another of the same algorithm and period would share its state")
+			}
+			steps = steps[:len(steps)-1]
+		}
+	}
+	if bans {
+		tieBans(steps[first:], who.index+1)
+	}
+	if first > 0 {
+		steps = mergeChecks(steps, first)
+	}
+	return steps, nil
+}
+
+func micros(d time.Duration) int64 { return int64((d + time.Microsecond - 1) / time.Microsecond) }
+
+// fill sets a zero step to charge the subject under a limit.
+func (who *subject) fill(s *algo.Step, limit *Limit) {
+	s.Verb, s.Cost = algo.Take, who.cost
+	s.N, s.Period, s.Capacity = limit.n, micros(limit.period), limit.capacity()
+	s.Ceiling, s.Checks, s.Outage = s.Capacity, 1<<who.index, uint8(who.outage)
+	k := &s.Key
+	k.Name, k.Client, k.Hashed, k.Shadow = who.name, who.key, who.hashed, who.shadow
+	k.Letter, k.Period, k.Calendar = byte(limit.algorithm), s.Period, limit.calendar
+	if who.shadow {
+		s.Group = who.index + 1
+	}
+	if who.cost == 0 {
+		s.Verb, s.Cost = algo.Peek, 1
+	}
+
+	switch limit.algorithm {
+	case slidingWindow:
+		s.Kind, s.Span = algo.Window, s.Period/algo.Cells
+	case slidingLog:
+		s.Kind, s.Span = algo.Log, 1
+	case fixedWindow, quota:
+		s.Kind = algo.Fixed
+	case concurrent:
+		s.Kind, s.Span, s.Cost, s.Lease = algo.Window, 1, 1, true
+		if who.holds {
+			s.Verb = algo.Take
+		}
+	case ban:
+		s.Kind, s.Span, s.Cost = algo.Ban, micros(time.Duration(limit.size)), 1
+		if who.holds {
+			s.Verb = algo.Take
+		}
+	default:
+		s.Kind, s.Queue = algo.Bucket, limit.algorithm == leakyBucket
+	}
+}
+
+// limitOf is the reverse of fill, for any limit but a ban.
+func limitOf(s *algo.Step) Limit {
+	return Limit{algorithm(s.Key.Letter), s.N, s.Capacity, duration(s.Period), s.Key.Calendar}
+}
+
+func sameState(steps []algo.Step, s *algo.Step) *algo.Step {
+	for i := range steps {
+		if steps[i].Key.Same(&s.Key) {
+			return &steps[i]
+		}
+	}
+	return nil
+}
+
+// tighten makes a step as strict as itself and another together, and reports
+// whether the result is one of the two.
+func tighten(s, other *algo.Step) bool {
+	n, capacity := min(s.N, other.N), min(s.Capacity, other.Capacity)
+	same := s.Span == other.Span &&
+		(n == s.N && capacity == s.Capacity || n == other.N && capacity == other.Capacity)
+	s.N, s.Capacity, s.Ceiling = n, capacity, capacity
+	return same
+}
+
+func tieBans(steps []algo.Step, check uint8) {
+	bans := 0
+	for i := len(steps) - 1; i >= 0; i-- {
+		if steps[i].Check = check; steps[i].Kind == algo.Ban {
+			bans++
+			steps[i], steps[len(steps)-bans] = steps[len(steps)-bans], steps[i]
+		}
+	}
+}
+
+// mergeChecks folds each step from first on into any earlier check's step on the
+// same state, which then charges both costs.
+func mergeChecks(steps []algo.Step, first int) []algo.Step {
+	for i := first; i < len(steps); {
+		s := &steps[i]
+		twin := sameState(steps[:first], s)
+		if twin == nil {
+			i++
+			continue
+		}
+		tighten(twin, s)
+		twin.Checks, twin.Outage = twin.Checks|s.Checks, max(twin.Outage, s.Outage)
+		if twin.Verb == algo.Peek {
+			twin.Verb, twin.Cost = s.Verb, s.Cost
+		} else if s.Verb == algo.Take && s.Kind != algo.Ban && !s.Lease {
+			twin.Cost += s.Cost
+		}
+		if s.Check > 0 {
+			// The later check's ban must see this step refuse, under one number.
+			twin.Check = cmp.Or(twin.Check, s.Check)
+			for j := first; j < len(steps); j++ {
+				steps[j].Check = twin.Check
+			}
+		}
+		steps = slices.Delete(steps, i, i+1)
+	}
+	return steps
+}
