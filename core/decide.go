@@ -62,7 +62,7 @@ func fit(group []algo.Step) bool {
 func appendUndo(undo, steps []algo.Step) []algo.Step {
 	for i := range steps {
 		if s := &steps[i]; s.Charged {
-			s.Charged = false
+			s.Charged, s.Remaining = false, min(s.Remaining+s.Cost, s.Capacity)
 			undo = append(undo, *s)
 			undo[len(undo)-1].Undo(s.Cost)
 		}

@@ -18,26 +18,32 @@ type exhausted struct {
 type exhaustion struct {
 	capacity int64
 	full     int64 // when the whole budget is back
+	noted    int64
 }
 
 func newExhausted(c *clock.Clock) exhausted {
 	return exhausted{table.New[exhaustion](c, maxExhausted), c}
 }
 
-func (x exhausted) note(group []algo.Step) {
+// note records Redis's answer to a group that was asked at the given time.
+// Callers wake in any order, so room that was seen by a request already under way
+// when the state was noted may be the older news.
+func (x exhausted) note(group []algo.Step, asked int64) {
 	for i := range group {
 		switch s := &group[i]; {
 		case s.Missed != nil && s.Verb != algo.Reset, s.Lease:
 		case s.Verb.Asks() && s.Remaining == 0 && s.Next > 0:
 			e, now := x.Lock(s.Key.ID()), x.clock.Now()
-			e.Expires, e.Value = now+s.Next, exhaustion{s.Capacity, now + s.Reset}
+			e.Expires, e.Value = now+s.Next, exhaustion{s.Capacity, now + s.Reset, now}
 			if e.Weight = 0; !s.Fits {
 				e.Weight = 1
 			}
 			e.Unlock()
 		case x.Len() > 0:
 			if e := x.Find(s.Key.ID()); e != nil && e.Lock() {
-				e.Expires = 0
+				if !s.Verb.Asks() || asked >= e.Value.noted {
+					e.Expires = 0
+				}
 				e.Unlock()
 			}
 		}

@@ -69,7 +69,10 @@ func (f floods) refuse(group []algo.Step, now int64) bool {
 		if o.Retry != algo.Never && !o.Fits {
 			o.Retry = max(o.Retry-age, 1)
 		}
-		o.Next, o.Reset, o.Charged = max(o.Next-age, 0), max(o.Reset-age, 0), false
+		if o.Charged { // in another partition, and then given back
+			o.Charged, o.Remaining = false, o.Remaining+group[i].Cost
+		}
+		o.Next, o.Reset = max(o.Next-age, 0), max(o.Reset-age, 0)
 		group[i].Outcome = o
 	}
 	return true

@@ -11,11 +11,14 @@ import (
 )
 
 const (
-	// tolerated is how many calls in a row, each sent after the last one failed,
-	// may go unanswered before a node is down. One stall fails every call in
-	// flight, and counts once.
-	tolerated     = 2
+	// tolerated is how many calls in a row may go unanswered before a node is down.
+	// Those sent within half a timeout of each other count once: one stall fails
+	// every call in flight, and a long queue sends some with no time left.
+	tolerated = 2
+
 	probeInterval = 100 * time.Millisecond
+	// probePatience is how long a silent probe may hold up the next.
+	probePatience = 500 * time.Millisecond
 )
 
 // health is the circuit breaker of one node.
@@ -24,8 +27,9 @@ type health struct {
 	down     atomic.Pointer[error]
 	failures atomic.Int32
 
-	mu          sync.Mutex
-	lastFailure int64
+	mu      sync.Mutex
+	counted int64 // when the last call counted in failures was sent
+	back    int64 // when the node last came back
 }
 
 // cause returns why the node is down, or nil if it is up or not yet known.
@@ -53,10 +57,11 @@ func (s *Store) healthOf(name string) *health {
 	return s.nodes[name]
 }
 
-// locate finds a lane's node, and ties the lane to that node's health.
+// locate finds a lane's node, and ties the lane to that node's health. A lane
+// that has lost its node keeps the health that it had.
 func (s *Store) locate(ctx context.Context, l *lane) (node, error) {
 	node, err := s.topology.locate(ctx, l.tag)
-	if h := l.health.Load(); h == nil || h.name != node.name {
+	if h := l.health.Load(); h == nil || err == nil && h.name != node.name {
 		l.health.Store(s.healthOf(node.name))
 	}
 	return node, err
@@ -71,8 +76,11 @@ func (s *Store) failed(l *lane, sent int64, err error) {
 	h := l.health.Load()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if sent >= h.lastFailure {
-		h.lastFailure = s.Clock.Now()
+	if sent < h.back {
+		return
+	}
+	if h.failures.Load() == 0 || sent-h.counted >= s.Timeout.Microseconds()/2 {
+		h.counted = sent
 		h.failures.Add(1)
 	}
 	// An error reply is no accident of the network, and what is unsent has been
@@ -93,18 +101,30 @@ func (s *Store) report(h *health, cause error) {
 
 // watch probes a node that is down until it is back, or its keys have moved.
 func (s *Store) watch(h *health) {
-	for sleep(s.ctx, probeInterval) {
-		if s.recovered(h) {
-			h.mu.Lock()
-			defer h.mu.Unlock()
-			h.failures.Store(0)
-			h.lastFailure = s.Clock.Now()
-			s.Logger.Info("ratelimit: Redis is deciding again", "node", h.name, "cause", h.cause())
-			s.report(h, nil)
-			h.down.Store(nil)
+	results := make(chan bool, 1)
+	for back := false; !back; {
+		if !sleep(s.ctx, probeInterval) {
 			return
 		}
+		s.spawn(func() {
+			select {
+			case results <- s.recovered(h):
+			default:
+			}
+		})
+		select {
+		case back = <-results:
+		case <-time.After(probePatience):
+		case <-s.ctx.Done():
+		}
 	}
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.failures.Store(0)
+	h.back = s.Clock.Now()
+	s.Logger.Info("ratelimit: Redis is deciding again", "node", h.name, "cause", *h.down.Swap(nil))
+	s.report(h, nil)
 }
 
 func (s *Store) recovered(h *health) bool {
@@ -115,7 +135,7 @@ func (s *Store) recovered(h *health) bool {
 	var remaining *lane
 	for i := range s.lanes {
 		if l := &s.lanes[i]; l.health.Load() == h {
-			if _, err := s.locate(ctx, l); err != nil && l.health.Load() == h {
+			if _, err := s.locate(ctx, l); err != nil {
 				return false
 			}
 			if l.health.Load() == h {

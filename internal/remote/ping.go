@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/ratelimit/ratelimit/internal/algo"
+	"github.com/ratelimit/ratelimit/internal/statekey"
 	"github.com/ratelimit/ratelimit/internal/table"
 )
 
@@ -53,8 +56,8 @@ func (s *Store) pingNodes(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// probe charges a key on a lane's node and removes it, which needs all that a
-// decision needs: the password, scripting, the commands and room to write.
+// probe makes a call to a lane's node that needs all that a decision needs: the
+// password, scripting, the commands and room to write. Its keys last a millisecond.
 func (s *Store) probe(ctx context.Context, l *lane) error {
 	node, err := s.topology.locate(ctx, l.tag)
 	if err != nil {
@@ -63,18 +66,27 @@ func (s *Store) probe(ctx context.Context, l *lane) error {
 	if err := node.reachable(ctx); err != nil {
 		return err
 	}
-	step := algo.Step{Op: algo.Op{Kind: algo.Fixed, N: 1, Ceiling: algo.MaxUsed, Cost: 1, Period: 1_000_000, Span: 1}}
+
+	var tickets []*ticket
+	add := func(kind algo.Kind, verb algo.Verb, cost int64, key string) {
+		t, op := new(ticket), algo.Op{Kind: kind, Verb: verb, N: 1, Ceiling: algo.MaxUsed, Cost: cost, Period: 1000, Span: 1}
+		t.add(&algo.Step{Op: op}, 0, table.ID{Low: uint64(kind)}, []byte(s.Prefix+key))
+		tickets = append(tickets, t)
+	}
+	otherTag := l.tag
+	if !s.topology.sharded() {
+		otherTag = statekey.Tag(1) // One node of a Cluster refuses this, as it would a batch.
+	}
+	add(algo.Fixed, algo.Take, 1, l.tag+"ping")
+	add(algo.Window, algo.Reset, 1, otherTag+"ping-reset")
 	if s.usesLog.Load() {
-		step.Kind = algo.Log
+		add(algo.Log, algo.Take, 1, l.tag+"ping-log")
+		add(algo.Log, algo.Take, 2, l.tag+"ping-log")
 	}
-	var c call
-	for _, step.Verb = range []algo.Verb{algo.Take, algo.Reset} {
-		t := new(ticket)
-		t.add(&step, 0, table.ID{}, []byte(s.Prefix+l.tag+"ping"))
-		args, _ := c.encode([]*ticket{t})
-		if _, err := s.eval(ctx, node, args); err != nil {
-			return err
-		}
+
+	args, _ := new(call).encode(tickets)
+	if _, err = s.eval(ctx, node, args); redis.IsTryAgainError(err) {
+		return nil // The node is well, and the slot is moving.
 	}
-	return nil
+	return err
 }

@@ -85,6 +85,9 @@ func (s *Store) decide(ctx context.Context, c *call, node node, tickets []*ticke
 			err = next // Running out of time says less than the error before it.
 		}
 	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return errTimeout // Callers must not take it for their own deadline.
+	}
 	if err != nil {
 		return err
 	}
@@ -98,7 +101,7 @@ func (s *Store) decide(ctx context.Context, c *call, node node, tickets []*ticke
 func (s *Store) eval(ctx context.Context, node node, args []any) ([]any, error) {
 	source, sha := script()
 	args[0], args[1] = "evalsha", sha
-	for client := node.client; ; {
+	for client, followed := node.client, false; ; {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
@@ -106,8 +109,8 @@ func (s *Store) eval(ctx context.Context, node node, args []any) ([]any, error) 
 		switch err := client.Process(ctx, once{cmd}); {
 		case err == nil:
 			return cmd.Slice()
-		case redirected(err) && client != processor(s.Client):
-			client = s.Client // It follows the redirect, and learns from it.
+		case redirected(err) && !followed:
+			client, followed = s.Client, true // It follows the redirect, and learns from it.
 		case redis.HasErrorPrefix(err, "NOSCRIPT") && args[0] == "evalsha":
 			args = append([]any{"eval", source}, args[2:]...)
 		default:

@@ -111,7 +111,7 @@ func (s *Store) Decide(ctx context.Context, steps []algo.Step, now int64) error 
 		if group, rest = algo.FirstGroup(rest); !asked[group[0].Group] {
 			continue
 		}
-		s.exhausted.note(group)
+		s.exhausted.note(group, now)
 		if s.LocalRefusal {
 			s.floods.note(group, now)
 		}

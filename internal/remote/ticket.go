@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -84,14 +85,19 @@ func (s *Store) enqueue(t *ticket, now int64) {
 
 // await waits for a ticket's answer, or its lack.
 func (s *Store) await(ctx context.Context, t *ticket, start int64) error {
+	var late <-chan time.Time // set by a retry, whose batch outlasts the caller's timeout
 	for t.batch != nil {
-		if ctx.Done() == nil {
+		if ctx.Done() == nil && late == nil {
 			<-t.batch.ctx.Done()
 		} else {
 			select {
 			case <-t.batch.ctx.Done():
 			case <-ctx.Done():
 				return ctx.Err()
+			case <-late:
+				t.claimed.Store(true)
+				t.missed = errTimeout
+				return nil
 			}
 		}
 		if !t.batch.answered.Load() {
@@ -108,6 +114,7 @@ func (s *Store) await(ctx context.Context, t *ticket, start int64) error {
 		if !again || now-start > s.Timeout.Microseconds()/2 {
 			return cmp.Or(ctx.Err(), context.Cause(s.ctx))
 		}
+		late = time.After(s.Timeout - time.Duration(now-start)*time.Microsecond)
 		s.enqueue(t, now)
 	}
 	return nil

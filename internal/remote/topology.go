@@ -43,12 +43,11 @@ type topology struct {
 	timeout time.Duration
 }
 
+// sharded is true also of a type that hides what it wraps, which may be a Ring:
+// that would run a call of mixed partitions on the wrong server, without an error.
 func (t topology) sharded() bool {
-	switch t.client.(type) {
-	case cluster, ring:
-		return true
-	}
-	return false
+	_, one := t.client.(single)
+	return !one
 }
 
 // locate returns a client for a key's server. It shares the caller's pool and
