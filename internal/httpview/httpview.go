@@ -1,0 +1,49 @@
+// Package httpview presents an *http.Request as a keyfunc.Source, for the
+// adapters whose frameworks are built on net/http.
+package httpview
+
+import (
+	"context"
+	"net/http"
+)
+
+// A View implements keyfunc.Source. An adapter embeds it, and overrides what its
+// framework knows better.
+type View struct{ Request *http.Request }
+
+//revive:disable:exported The methods are those of keyfunc.Source.
+
+func (v View) Context() context.Context { return v.Request.Context() }
+func (v View) Method() string           { return v.Request.Method }
+func (v View) Host() string             { return v.Request.Host }
+func (v View) Path() string             { return v.Request.URL.EscapedPath() }
+func (v View) Route() string            { return v.Request.Pattern }
+func (v View) Peer() string             { return v.Request.RemoteAddr }
+func (v View) Query(name string) string { return v.Request.URL.Query().Get(name) }
+func (v View) Value(key any) any        { return v.Request.Context().Value(key) }
+
+func (v View) Header(name string) string { return v.Request.Header.Get(name) }
+
+func (v View) HeaderValues(name string) []string {
+	return v.Request.Header.Values(name)
+}
+
+func (v View) Cookie(name string) string {
+	if cookie, err := v.Request.Cookie(name); err == nil {
+		return cookie.Value
+	}
+	return ""
+}
+
+//revive:enable:exported
+
+// CopyBack passes to a request what was set on the copy that its handler got:
+// the route, for outer middleware, and the uploads, for the server to remove.
+func CopyBack(original, handled *http.Request) {
+	if original.Pattern != handled.Pattern {
+		original.Pattern = handled.Pattern
+	}
+	if original.MultipartForm != handled.MultipartForm {
+		original.MultipartForm = handled.MultipartForm
+	}
+}

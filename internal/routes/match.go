@@ -1,0 +1,98 @@
+package routes
+
+import (
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+)
+
+// A Request is what a Table needs to know of one.
+type Request interface {
+	Method() string
+	Host() string
+	Path() string  // escaped
+	Route() string // as the framework matched it
+}
+
+// Match appends each pattern that some framework could route the request by. It
+// errs towards matching: case and trailing slashes are ignored, and a path with
+// escapes, dots or doubled slashes is tried in every reading. A pattern may be
+// appended more than once.
+func (t *Table) Match(found []*Pattern, r Request) []*Pattern {
+	method, escaped := r.Method(), r.Path()
+	found = t.matchPath(found, r, method, escaped)
+	if !isPlain(escaped) {
+		for _, reading := range [...]string{unescapeSegments(escaped), unescape(escaped)} {
+			found = t.matchPath(found, r, method, reading)
+			found = t.matchPath(found, r, method, path.Clean("/"+reading))
+		}
+	}
+	// A parameter of Echo's may take several segments, and one of Fiber's none.
+	// Read as a path, the framework's route has one segment for it.
+	if t.wildcards {
+		if route := r.Route(); strings.Contains(route, "/:") {
+			found = t.matchPath(found, r, method, route)
+		}
+	}
+	return found
+}
+
+// Certain reports whether every framework would route the request by one of the
+// patterns. That is the safe side for an exemption.
+func (t *Table) Certain(r Request) bool {
+	escaped := r.Path()
+	plain := unescape(escaped)
+	if strings.Count(plain, "/") != strings.Count(escaped, "/") ||
+		plain != "/" && path.Clean(plain) != strings.TrimSuffix(plain, "/") {
+		return false
+	}
+	return slices.ContainsFunc(t.matchPath(make([]*Pattern, 0, 4), r, r.Method(), plain), func(p *Pattern) bool {
+		handler, _ := p.mux.Handler(&http.Request{Method: r.Method(), Host: r.Host(), URL: &url.URL{Path: plain}})
+		_, ok := handler.(marker)
+		// Echo and Fiber compare literals with the path as it was sent.
+		literals, _, _ := strings.Cut(p.Text[strings.IndexByte(p.Text, '/'):], "{")
+		return ok && strings.HasPrefix(escaped, literals)
+	})
+}
+
+func isPlain(path string) bool {
+	return strings.IndexByte(path, '%') < 0 && !strings.Contains(path, "//") && !strings.Contains(path, "/.")
+}
+
+func (t *Table) matchPath(found []*Pattern, r Request, method, path string) []*Pattern {
+	path = strings.TrimRight(strings.ToLower(path), "/")
+	if t.hosts != nil {
+		found = t.hosts[foldHost(r.Host())].match(found, method, path)
+	}
+	return t.anyHost.match(found, method, path)
+}
+
+// match walks the rest of a path, which is empty or starts with a slash.
+func (n *node) match(found []*Pattern, method, path string) []*Pattern {
+	for n != nil {
+		found = appendFor(found, method, n.subtree)
+		if path == "" {
+			return appendFor(found, method, n.exact)
+		}
+		segment := path[1:]
+		if end := strings.IndexByte(segment, '/'); end >= 0 {
+			segment = segment[:end]
+		}
+		if path = path[1+len(segment):]; n.wildcard != nil {
+			found = n.wildcard.match(found, method, path)
+		}
+		n = n.literals[segment]
+	}
+	return found
+}
+
+func appendFor(found []*Pattern, method string, patterns []*Pattern) []*Pattern {
+	for _, p := range patterns {
+		if p.method == "" || strings.EqualFold(p.method, method) || p.method == http.MethodGet && method == http.MethodHead {
+			found = append(found, p)
+		}
+	}
+	return found
+}

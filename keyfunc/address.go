@@ -1,0 +1,126 @@
+package keyfunc
+
+import (
+	"cmp"
+	"iter"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// An Address is where a request came from.
+type Address struct {
+	// IP has no zone, and is IPv4 where it can be. It is the zero Addr for the
+	// peer of a unix socket.
+	IP netip.Addr
+	// Group names the addresses that count as one client: "203.0.113.7",
+	// "2001:db8::/64" or "unix".
+	Group string
+}
+
+// Proxies says who may speak for a client. The zero value trusts nobody: the
+// client is the socket's peer, whatever the headers say. Package policy sets it
+// from its options.
+type Proxies struct {
+	// Networks and Unix are the peers that are proxies. The client is the first
+	// address in X-Forwarded-For, from the right, that is in none of the Networks.
+	Networks []netip.Prefix
+	Unix     bool
+	// Hops, if set, is the number of proxies in front of the service. The client
+	// is that many addresses from the right. Unless Networks or Unix is set too,
+	// any peer is taken for the last proxy.
+	Hops int
+	// Header, if set, is where a trusted peer puts the client's address.
+	Header string
+	// IPv6Prefix is how many bits of an IPv6 address name a client; 0 means 64.
+	IPv6Prefix int
+}
+
+// Client returns the address of a request's client. Where the headers are short
+// or malformed, it is that of the last proxy that could be trusted.
+func (p *Proxies) Client(r Source) Address {
+	client := parseAddress(r.Peer())
+	if p.trustsPeer(client.IP) {
+		client = p.forwarded(r, client)
+	}
+	switch ip := client.IP; {
+	case !ip.IsValid():
+		client.Group = "unix"
+	case ip.Is6():
+		network, _ := ip.Prefix(cmp.Or(p.IPv6Prefix, 64))
+		client.Group = network.String()
+	case client.Group == "":
+		client.Group = ip.String()
+	}
+	return client
+}
+
+func (p *Proxies) trustsPeer(ip netip.Addr) bool {
+	if len(p.Networks) == 0 && !p.Unix {
+		return p.Hops > 0
+	}
+	return p.Unix && !ip.IsValid() || p.holds(ip)
+}
+
+func (p *Proxies) holds(ip netip.Addr) bool {
+	return slices.ContainsFunc(p.Networks, func(n netip.Prefix) bool { return n.Contains(ip) })
+}
+
+func (p *Proxies) forwarded(r Source, peer Address) Address {
+	trusted, hops := peer, 0
+	for entry := range fromRight(r.HeaderValues(cmp.Or(p.Header, "X-Forwarded-For"))) {
+		if hops++; hops < p.Hops || p.Unix && p.Hops == 0 && entry == "unix:" { // as nginx writes it
+			continue
+		}
+		hop := parseAddress(entry)
+		if !hop.IP.IsValid() {
+			break
+		}
+		if p.Header != "" || p.Hops > 0 || !p.holds(hop.IP) {
+			return hop
+		}
+		trusted = hop
+	}
+	return trusted
+}
+
+// fromRight yields the entries of a list that may span header lines, last first.
+func fromRight(lines []string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, line := range slices.Backward(lines) {
+			for line != "" {
+				comma := strings.LastIndexByte(line, ',')
+				entry := strings.TrimSpace(line[comma+1:])
+				if line = line[:max(comma, 0)]; entry != "" && !yield(entry) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// nat64 holds the IPv4 internet as an IPv6-only server sees it, all in one /64.
+var nat64 = netip.MustParsePrefix("64:ff9b::/96")
+
+// parseAddress reads an address with or without brackets and a port. It sets
+// Group only where the text already spells it, which saves an allocation.
+func parseAddress(text string) Address {
+	host := text
+	if rest, ok := strings.CutPrefix(text, "["); ok {
+		host, _, _ = strings.Cut(rest, "]")
+	} else if colon := strings.IndexByte(text, ':'); colon == strings.LastIndexByte(text, ':') && colon >= 0 {
+		host = text[:colon]
+	}
+	ip, err := netip.ParseAddr(host)
+	switch {
+	case err != nil:
+		return Address{}
+	case ip.Is4():
+		return Address{ip, host}
+	}
+	if ip = ip.WithZone("").Unmap(); nat64.Contains(ip) {
+		bytes := ip.As16()
+		ip = netip.AddrFrom4([4]byte(bytes[12:]))
+	}
+	return Address{IP: ip}
+}

@@ -1,0 +1,190 @@
+package keyfunc
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/ratelimit/ratelimit/internal/known"
+)
+
+// A Func finds a request's key. It returns the zero Key if the request has none,
+// and the rule then falls back to the client's address.
+//
+// Write your own with [Text] or [Secret]. The functions here that return a Func
+// panic if given a name that no request could carry.
+type Func func(Request) Key
+
+// A Key names a client. Keys of different kinds never collide: a header that
+// spells an address does not spend that address's budget.
+type Key struct {
+	text  string
+	value string
+}
+
+// String returns the key as Redis and logs see it, such as "203.0.113.7" or
+// "user=alice". It is empty for the zero Key.
+func (k Key) String() string { return k.text }
+
+// Value returns the text that the key was made from, unless that is secret.
+func (k Key) Value() string { return k.value }
+
+func plain(kind, value string) Key {
+	if value = strings.TrimSpace(value); value == "" {
+		return Key{}
+	}
+	return Key{kind + value, value}
+}
+
+func digest(kind, secret string) Key {
+	if secret = strings.TrimSpace(secret); secret == "" {
+		return Key{}
+	}
+	sum := sha256.Sum256([]byte(secret))
+	return Key{text: string(hex.AppendEncode(append(make([]byte, 0, 96), kind...), sum[:]))}
+}
+
+// Text returns a Key for a value of your own, or the zero Key if that is blank.
+func Text(value string) Key { return plain("text=", value) }
+
+// Secret is [Text] for a credential: the Key holds only its SHA-256 digest.
+func Secret(value string) Key { return digest("secret#", value) }
+
+// IP keys by the client's address, and by its network for IPv6. See [Proxies].
+func IP() Func {
+	return func(r Request) Key {
+		group := r.Client().Group
+		return Key{group, group}
+	}
+}
+
+// Global gives all requests one budget.
+func Global() Func {
+	return func(Request) Key { return Key{"global", "global"} }
+}
+
+// Route keys by the pattern that the request matched, so that /items/1 and
+// /items/2 share a budget. All clients share it too, unless it is joined with a
+// key that tells them apart.
+func Route() Func {
+	return func(r Request) Key { return plain("route=", r.Route()) }
+}
+
+func token(function, name string) string {
+	if name = strings.TrimSpace(name); !httpguts.ValidHeaderFieldName(name) {
+		panic(fmt.Sprintf("ratelimit: keyfunc.%s: %q is not a valid name", function, name))
+	}
+	return name
+}
+
+// Header keys by a header's value. For a credential use [APIKey]; the well-known
+// headers that carry one are digested here too.
+func Header(name string) Func {
+	name = http.CanonicalHeaderKey(token("Header", name))
+	switch name {
+	case "Authorization", "Proxy-Authorization", "Cookie", "X-Api-Key":
+		return APIKey(name)
+	case "Host": // net/http takes it out of the headers.
+		return func(r Request) Key { return plain("host=", strings.ToLower(r.Host())) }
+	}
+	kind := "header." + strings.ToLower(name) + "="
+	return func(r Request) Key { return plain(kind, r.Header(name)) }
+}
+
+// Query keys by a query parameter. Wrap it in [Digest] if that is a credential.
+func Query(name string) Func {
+	if name == "" || strings.Contains(name, "=") {
+		panic(fmt.Sprintf("ratelimit: keyfunc.Query: %q is not a valid name", name))
+	}
+	kind := "query." + name + "="
+	return func(r Request) Key { return plain(kind, r.Query(name)) }
+}
+
+// Cookie keys by the digest of a cookie, since most are sessions.
+func Cookie(name string) Func {
+	name = token("Cookie", name)
+	kind := "cookie." + name + "#"
+	return func(r Request) Key { return digest(kind, r.Cookie(name)) }
+}
+
+// APIKey keys by the digest of a header's value.
+func APIKey(header string) Func {
+	header = http.CanonicalHeaderKey(token("APIKey", header))
+	return func(r Request) Key { return credential(r, r.Header(header)) }
+}
+
+// Bearer keys by the digest of the token in "Authorization: Bearer token". A
+// token has the same key here as under [APIKey].
+func Bearer() Func {
+	return func(r Request) Key { return credential(r, bearerToken(r.Header("Authorization"))) }
+}
+
+func bearerToken(value string) string {
+	const scheme = "bearer"
+	value = strings.TrimSpace(value)
+	if at := strings.IndexAny(value, " \t"); at == len(scheme) && strings.EqualFold(value[:at], scheme) {
+		return value[at:]
+	}
+	return ""
+}
+
+func credential(r Request, value string) Key {
+	if value == "" {
+		value, _ = r.Value(known.APIKey{}).(string)
+	}
+	// A server reads "bearer  x" as it does "Bearer x", so both get one budget.
+	if token := bearerToken(value); token != "" {
+		value = token
+	}
+	return digest("key#", value)
+}
+
+// Digest keeps the key that f finds out of Redis and logs, by using its digest.
+func Digest(f Func) Func {
+	requireParts("Digest", []Func{f})
+	return func(r Request) Key { return digest("digest#", f(r).text) }
+}
+
+// First returns the first of the keys that the request has.
+func First(choices ...Func) Func {
+	choices = requireParts("First", choices)
+	return func(r Request) Key {
+		for _, f := range choices {
+			if key := f(r); key != (Key{}) {
+				return key
+			}
+		}
+		return Key{}
+	}
+}
+
+var escapePart = strings.NewReplacer(`\`, `\\`, `|`, `\|`)
+
+// Join gives each combination of keys its own budget. A request that lacks any
+// part has no key.
+func Join(parts ...Func) Func {
+	parts = requireParts("Join", parts)
+	return func(r Request) Key {
+		text := make([]byte, 0, 128)
+		for _, f := range parts {
+			part := f(r)
+			if part == (Key{}) {
+				return Key{}
+			}
+			text = append(append(text, '|'), escapePart.Replace(part.text)...)
+		}
+		return Key{text: string(text)}
+	}
+}
+
+func requireParts(function string, parts []Func) []Func {
+	if len(parts) == 0 || slices.ContainsFunc(parts, func(f Func) bool { return f == nil }) {
+		panic(fmt.Sprintf("ratelimit: keyfunc.%s: a key function is missing or nil", function))
+	}
+	return slices.Clone(parts)
+}

@@ -1,0 +1,87 @@
+package policy
+
+import (
+	"cmp"
+	"regexp"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/ratelimit/ratelimit/keyfunc"
+)
+
+const maxKeyDepth = 4
+
+var keyWords = regexp.MustCompile(`(?s)^([^\s:]*)[\s:]*(.*)$`)
+
+// key reads a word such as "ip" or "header:X-Org", a list of keys to join, or a
+// mapping of "first" to a list, or of "digest" to a key.
+func (f *file) key(n *yaml.Node, depth int) (key keyfunc.Func) {
+	if depth > maxKeyDepth {
+		f.fail(n, "keys are nested more than %d deep", maxKeyDepth)
+	}
+	// keyfunc reports a bad name as it would to a program.
+	defer func() {
+		if cause := recover(); cause != nil {
+			f.fail(n, "%v", cause)
+		}
+	}()
+	switch node := f.resolve(n); {
+	case f.err != nil:
+	case node.Kind == yaml.SequenceNode:
+		if parts := f.keys(n, depth); len(parts) == 1 {
+			key = parts[0]
+		} else {
+			key = keyfunc.Join(parts...)
+		}
+	case node.Kind == yaml.MappingNode && len(node.Content) == 2:
+		f.fields(n, map[string]func(*yaml.Node){
+			"first":  func(n *yaml.Node) { key = keyfunc.First(f.keys(n, depth)...) },
+			"digest": func(n *yaml.Node) { key = keyfunc.Digest(f.key(n, depth+1)) },
+		})
+	case node.Kind == yaml.MappingNode:
+		f.fail(n, `expected exactly one of "first" and "digest"`)
+	default:
+		key = f.keyWord(n)
+	}
+	return key
+}
+
+func (f *file) keys(n *yaml.Node, depth int) (keys []keyfunc.Func) {
+	for _, item := range f.list(n) {
+		keys = append(keys, f.key(item, depth+1))
+	}
+	return keys
+}
+
+func (f *file) keyWord(n *yaml.Node) keyfunc.Func {
+	text := f.text(n)
+	m := keyWords.FindStringSubmatch(text)
+	kind, name := fold(m[1]), m[2]
+	plain := map[string]func() keyfunc.Func{"ip": keyfunc.IP, "global": keyfunc.Global, "route": keyfunc.Route, "bearer": keyfunc.Bearer}
+	named := map[string]func(string) keyfunc.Func{"header": keyfunc.Header, "query": keyfunc.Query, "cookie": keyfunc.Cookie}
+	switch {
+	case plain[kind] != nil && name == "":
+		return plain[kind]()
+	case named[kind] != nil && name != "":
+		return named[kind](name)
+	case kind == "api_key":
+		return keyfunc.APIKey(cmp.Or(name, "X-API-Key"))
+	case kind == "user" && f.contextKeys[cmp.Or(name, "user")] != nil:
+		return f.contextKeys[cmp.Or(name, "user")]
+	case kind == "user":
+		return keyfunc.User(cmp.Or(name, "user"))
+	}
+	f.fail(n, "unknown key %q: expected ip, user, user:NAME, api_key, api_key:HEADER, bearer, "+
+		"header:NAME, query:NAME, cookie:NAME, route or global", text)
+	return nil
+}
+
+// planKey reads a key whose value is not secret, and so can name a plan.
+func (f *file) planKey(n *yaml.Node) keyfunc.Func {
+	switch text := f.text(n); fold(keyWords.FindStringSubmatch(text)[1]) {
+	case "user", "header", "query":
+	default:
+		f.fail(n, "a plan cannot be named by %q: expected user:NAME, header:NAME or query:NAME", text)
+	}
+	return f.key(n, 0)
+}

@@ -1,0 +1,132 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ratelimit/ratelimit/core"
+)
+
+// ErrNoKey reports a [Client] that lacks what a rule is keyed by.
+var ErrNoKey = errors.New("ratelimit: the client has no key under this rule")
+
+// A RuleInfo describes a rule.
+type RuleInfo struct {
+	Name   string
+	Routes []string
+	Limits []core.Limit
+	// Plans holds the plans of a rule from a file.
+	Plans  map[string][]core.Limit
+	Shadow bool
+}
+
+// Rules describes the rules of the policy's file, and then those given to its
+// adapters. The result must not be changed.
+func (p *Policy) Rules() []RuleInfo {
+	var infos []RuleInfo
+	for _, r := range p.all() {
+		infos = append(infos, RuleInfo{r.name, r.routes, r.limits, r.plans, r.shadow})
+	}
+	return infos
+}
+
+func (p *Policy) all() (rules []*rule) {
+	if set := p.current.Load().rules; set != nil {
+		rules = slices.Clone(set.rules)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, id := range slices.Sorted(maps.Keys(p.coded)) {
+		rules = append(rules, p.coded[id])
+	}
+	return rules
+}
+
+func (p *Policy) named(name string) []*rule {
+	return slices.DeleteFunc(p.all(), func(r *rule) bool { return r.name != name })
+}
+
+// An Explanation is what one rule would do with a request.
+type Explanation struct {
+	Rule   string
+	Effect Effect
+	Shadow bool
+	// Key, Cost and Limits are set if the Effect is [Charged].
+	Key    string
+	Cost   int64
+	Limits []core.Limit
+}
+
+// Explain returns the rules of the policy's file that cover a client's request,
+// and what each would do. It charges nothing, and does not ask Redis.
+func (p *Policy) Explain(c Client) ([]Explanation, error) {
+	edition := p.current.Load()
+	if edition.rules == nil {
+		return nil, errNoFile
+	}
+	req, err := c.request(&edition.proxies)
+	if err != nil {
+		return nil, err
+	}
+	var all []Explanation
+	for _, pattern := range edition.rules.match(nil, req.Source) {
+		r, t, effect := edition.rules.rules[pattern.Owner], terms{}, Exempted
+		if req.pattern = pattern.Text; !anyPicks(edition.exempt, req) {
+			t, effect = r.terms(req)
+		}
+		all = append(all, Explanation{r.name, effect, r.shadow, t.key, t.cost, t.limits})
+	}
+	return all, nil
+}
+
+// Usage returns where a client stands under each limit of a rule, in the plan
+// that the client's fields select. It charges nothing.
+func (p *Policy) Usage(ctx context.Context, name string, c Client) ([]core.Usage, error) {
+	var all []core.Usage
+	err := p.forClient(name, c, func(r *rule, t terms) error {
+		usages, err := p.limiter.Inspect(ctx, r.check(t))
+		all = append(all, usages...)
+		return err
+	})
+	return all, err
+}
+
+// Reset gives a client its whole budget back under a rule, in every plan that the
+// policy knows, and lifts its bans.
+func (p *Policy) Reset(ctx context.Context, name string, c Client) error {
+	return p.forClient(name, c, func(r *rule, t terms) error {
+		for _, t.limits = range append(slices.Collect(maps.Values(r.plans)), t.limits, r.limits) {
+			if err := p.limiter.ResetAll(ctx, r.check(t)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// forClient calls f for each rule of a name under which the client has a key.
+func (p *Policy) forClient(name string, c Client, f func(*rule, terms) error) error {
+	rules := p.named(name)
+	if len(rules) == 0 {
+		return fmt.Errorf("%w: %q", ErrUnknownRule, name)
+	}
+	req, err := c.request(&p.current.Load().proxies)
+	if err != nil {
+		return err
+	}
+	err = fmt.Errorf("%w: %q", ErrNoKey, name)
+	for _, r := range rules {
+		// An exemption hides nothing from an operator, and a cost is of no interest.
+		plain := &rule{Rule: r.Rule}
+		plain.except, plain.cost = nil, nil
+		if t, _ := plain.terms(req); t.key != "" {
+			if err = f(r, t); err != nil {
+				return err
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,150 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/ratelimit/ratelimit/keyfunc"
+)
+
+// An Option configures a [Policy]. With [Load], options come after the file's
+// settings: they add to its proxies and exemptions, and replace the rest.
+type Option func(*settings) error
+
+type settings struct {
+	proxies     keyfunc.Proxies
+	style       HeaderStyle
+	exempt      []Match
+	contextKeys map[string]keyfunc.Func
+}
+
+func newSettings(opts []Option) (settings, error) {
+	s := settings{contextKeys: map[string]keyfunc.Func{}}
+	for _, opt := range opts {
+		if err := opt(&s); err != nil {
+			return s, err
+		}
+	}
+	switch p := &s.proxies; {
+	case p.Header != "" && p.Hops > 0:
+		return s, errors.New("trust either a header or a number of hops, not both")
+	case p.Header != "" && !s.trustsProxies():
+		return s, fmt.Errorf("any client can send %s: name the trusted proxies that set it", p.Header)
+	}
+	return s, nil
+}
+
+func (s *settings) trustsProxies() bool {
+	return len(s.proxies.Networks) > 0 || s.proxies.Unix || s.proxies.Hops > 0
+}
+
+// TrustProxies names the proxies in front of the service: networks, single
+// addresses, or "unix" for the peers of a unix socket. For a request from one, the
+// client is the last address in X-Forwarded-For that is not itself a proxy.
+//
+// By default no proxy is trusted, and no forwarding header counts.
+func TrustProxies(cidrs ...string) Option {
+	return func(s *settings) error {
+		for _, cidr := range cidrs {
+			if strings.EqualFold(strings.TrimSpace(cidr), "unix") {
+				s.proxies.Unix = true
+				continue
+			}
+			network, err := parseNetwork(cidr)
+			if err != nil {
+				return fmt.Errorf("trusted proxy: %w", err)
+			}
+			s.proxies.Networks = append(s.proxies.Networks, network)
+		}
+		return nil
+	}
+}
+
+// TrustHops says that exactly n proxies stand in front of the service, each adding
+// to X-Forwarded-For. On its own it trusts any peer, so it is safe only if nothing
+// else can reach the service; add [TrustProxies] to check the peer.
+func TrustHops(n int) Option {
+	return func(s *settings) error {
+		if s.proxies.Hops = n; n < 1 {
+			return fmt.Errorf("trusted hops: %d is not at least 1", n)
+		}
+		return nil
+	}
+}
+
+// TrustHeader takes the client's address from one header, such as
+// CF-Connecting-IP, when the peer is among [TrustProxies].
+func TrustHeader(name string) Option {
+	return func(s *settings) error {
+		s.proxies.Header = http.CanonicalHeaderKey(strings.TrimSpace(name))
+		switch h := s.proxies.Header; {
+		case !httpguts.ValidHeaderFieldName(h):
+			return fmt.Errorf("trusted header: %q is not a header's name", name)
+		case h == "Forwarded":
+			return errors.New("trusted header: Forwarded is not supported; name one that holds a plain address")
+		case h == "X-Forwarded-For":
+			s.proxies.Header = "" // It is a list, and the default.
+		}
+		return nil
+	}
+}
+
+// IPv6Prefix sets how many bits of an IPv6 address name a client. The default is
+// 64, the least that a subscriber is given.
+func IPv6Prefix(bits int) Option {
+	return func(s *settings) error {
+		if s.proxies.IPv6Prefix = bits; bits < 1 || bits > 128 {
+			return fmt.Errorf("IPv6 prefix: %d is not from 1 to 128", bits)
+		}
+		return nil
+	}
+}
+
+// Headers sets which headers describe the limit; the default is [XRateLimit].
+func Headers(style HeaderStyle) Option {
+	return func(s *settings) error {
+		if s.style = style; style > NoHeaders {
+			return fmt.Errorf("headers: unknown style %d", style)
+		}
+		return nil
+	}
+}
+
+// Exempt frees the requests that any of the matches pick from every rule.
+func Exempt(matches ...Match) Option {
+	return func(s *settings) error {
+		s.exempt = append(s.exempt, matches...)
+		return checkMatches(matches)
+	}
+}
+
+// ContextKey tells a policy file what "user:name" means, where authentication
+// stores that value under a key that is not the string name itself. Plain "user"
+// is "user:user".
+func ContextKey(name string, key any) Option {
+	find := keyfunc.User(key)
+	return func(s *settings) error {
+		s.contextKeys[name] = find
+		return nil
+	}
+}
+
+func parseNetwork(text string) (netip.Prefix, error) {
+	text = strings.TrimSpace(text)
+	network, err := netip.ParsePrefix(text)
+	if ip, ipErr := netip.ParseAddr(text); ipErr == nil {
+		network, err = ip.Prefix(ip.BitLen())
+	}
+	if err != nil {
+		return network, fmt.Errorf("%q is not an address or a network such as 10.0.0.0/8", text)
+	}
+	if ip := network.Addr(); ip.Is4In6() && network.Bits() >= 96 {
+		network = netip.PrefixFrom(ip.Unmap(), network.Bits()-96)
+	}
+	return network, nil
+}

@@ -1,0 +1,154 @@
+package policy
+
+import (
+	"fmt"
+	"iter"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ratelimit/ratelimit/core"
+)
+
+// A HeaderStyle is a set of headers that describe the tightest limit. A refusal
+// carries Retry-After in every style, unless no wait would help.
+type HeaderStyle uint8
+
+const (
+	// XRateLimit is X-RateLimit-Limit, -Remaining and -Reset, the last as the Unix
+	// time, rounded up, at which the whole budget is back.
+	XRateLimit HeaderStyle = iota
+	// XRateLimitSeconds is XRateLimit with -Reset as seconds from now.
+	XRateLimitSeconds
+	// IETF is RateLimit and RateLimit-Policy, as in draft 10 of the standard.
+	IETF
+	// Spring is Spring Cloud Gateway's X-RateLimit-Remaining, -Replenish-Rate,
+	// -Burst-Capacity and -Requested-Tokens.
+	Spring
+	// NoHeaders tells clients nothing until they are refused.
+	NoHeaders
+)
+
+// headerNames are in net/http's canonical form.
+var headerNames = [...][]string{
+	XRateLimit:        {"X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset"},
+	XRateLimitSeconds: {"X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset"},
+	IETF:              {"Ratelimit-Policy", "Ratelimit"},
+	Spring:            {"X-Ratelimit-Burst-Capacity", "X-Ratelimit-Remaining", "X-Ratelimit-Replenish-Rate", "X-Ratelimit-Requested-Tokens"},
+	NoHeaders:         nil,
+}
+
+type headers struct {
+	names  []string
+	values [4]string
+	retry  [1]string
+}
+
+// seconds rounds up.
+func seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
+
+func (h *headers) describe(style HeaderStyle, d *core.Decision, by applied, limit core.Limit) {
+	h.names = headerNames[style]
+	switch style {
+	case XRateLimit:
+		h.numbers(d.Limit, d.Remaining, time.Now().Add(d.ResetAfter+time.Second-1).Unix())
+	case XRateLimitSeconds:
+		h.numbers(d.Limit, d.Remaining, seconds(d.ResetAfter))
+	case Spring:
+		h.numbers(d.Limit, d.Remaining, 0, by.cost)
+		if period := limit.Period(); period > 0 {
+			h.values[2] = strconv.FormatFloat(float64(limit.Count())/period.Seconds(), 'f', -1, 64)
+		}
+	case IETF:
+		name, unit := quote(by.name), ""
+		if period := limit.Period(); period == 0 {
+			unit = `;qu="concurrent-requests"`
+		} else if period%time.Second == 0 { // The field cannot hold a fraction.
+			unit = ";w=" + strconv.FormatInt(seconds(period), 10)
+		}
+		h.values[0] = name + ";q=" + strconv.FormatInt(limit.Count(), 10) + unit
+		h.values[1] = name + ";r=" + strconv.FormatInt(d.Remaining, 10) + ";t=" + strconv.FormatInt(seconds(d.RefillAfter), 10)
+	}
+}
+
+// numbers sets the values, in one allocation.
+func (h *headers) numbers(numbers ...int64) {
+	var ends [len(h.values)]int
+	digits := make([]byte, 0, 80)
+	for i, n := range numbers {
+		digits = strconv.AppendInt(digits, n, 10)
+		ends[i] = len(digits)
+	}
+	text, start := string(digits), 0
+	for i := range numbers {
+		h.values[i], start = text[start:ends[i]], ends[i]
+	}
+}
+
+func (h *headers) retryAfter(wait time.Duration) {
+	if wait > 0 && wait != core.Never {
+		h.retry[0] = strconv.FormatInt(seconds(wait), 10)
+	}
+}
+
+// quote returns a structured field's string, which holds only printable ASCII.
+func quote(name string) string {
+	var b strings.Builder
+	b.Grow(len(name) + 2)
+	b.WriteByte('"')
+	for _, c := range []byte(name) {
+		switch {
+		case c < ' ' || c > '~':
+			fmt.Fprintf(&b, "%%%02x", c)
+		case c == '"' || c == '\\':
+			b.WriteByte('\\')
+			fallthrough
+		default:
+			b.WriteByte(c)
+		}
+	}
+	b.WriteByte('"')
+	return b.String()
+}
+
+// Headers yields the name and value of each header that the adapter must set,
+// before the handler runs. The one value comes in a slice, as [http.Header] holds it.
+func (v *Verdict) Headers() iter.Seq2[string, []string] {
+	return func(yield func(string, []string) bool) {
+		h := &v.headers
+		for i, name := range h.names {
+			if !yield(name, h.values[i:i+1:i+1]) {
+				return
+			}
+		}
+		if h.retry[0] != "" {
+			yield("Retry-After", h.retry[:])
+		}
+	}
+}
+
+// ProblemType is the media type of [Verdict.Problem].
+const ProblemType = "application/problem+json"
+
+// Problem returns the default body of a refusal, in the form of RFC 9457.
+func (v *Verdict) Problem() string {
+	if v.Status == http.StatusTooManyRequests && v.RetryAfter == core.Never {
+		return overCapacity
+	}
+	return problems[v.Status]
+}
+
+var (
+	overCapacity = problem(http.StatusTooManyRequests, "The request costs more than the limit ever allows.")
+	problems     = map[int]string{
+		http.StatusTooManyRequests:     problem(http.StatusTooManyRequests, "The rate limit is spent. Retry-After says when to try again."),
+		http.StatusForbidden:           problem(http.StatusForbidden, "The request does not say who it is from."),
+		http.StatusServiceUnavailable:  problem(http.StatusServiceUnavailable, "The rate limit cannot be checked right now."),
+		http.StatusInternalServerError: problem(http.StatusInternalServerError, "The rate limit is set up wrongly."),
+	}
+)
+
+func problem(status int, detail string) string {
+	return fmt.Sprintf(`{"title":%q,"status":%d,"detail":%q}`+"\n", http.StatusText(status), status, detail)
+}

@@ -1,0 +1,155 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/internal/routes"
+	"github.com/ratelimit/ratelimit/keyfunc"
+)
+
+// The bounds of one call to the limiter.
+const (
+	maxCost   = 1_000_000_000_000
+	maxLimits = 64
+)
+
+// A rule is a Rule that has been checked and is in use.
+type rule struct {
+	Rule
+	shadowLog throttle
+}
+
+// A ruleSet is the rules of one middleware.
+type ruleSet struct {
+	rules      []*rule
+	everywhere []*routes.Pattern // a blank one for each rule without routes
+	limits     int               // among those
+	table      *routes.Table     // nil if no rule has routes
+}
+
+func (s *ruleSet) add(r Rule) error {
+	if strings.TrimSpace(r.name) == "" {
+		return errors.New("a rule has no name")
+	}
+	if err := cmp.Or(r.err, core.Validate(r.limits...), checkMatches(r.except), s.route(&r)); err != nil {
+		return fmt.Errorf("rule %q: %w", r.name, err)
+	}
+	s.rules = append(s.rules, &rule{Rule: r})
+	return nil
+}
+
+func (s *ruleSet) route(r *Rule) error {
+	if len(r.routes) == 0 {
+		s.everywhere = append(s.everywhere, &routes.Pattern{Owner: len(s.rules)})
+		if s.limits += len(r.limits); s.limits > maxLimits {
+			return fmt.Errorf("more than %d limits would apply to one request", maxLimits)
+		}
+		return nil
+	}
+	if s.table == nil {
+		s.table = new(routes.Table)
+	}
+	for _, pattern := range r.routes {
+		if err := s.table.Add(len(s.rules), pattern); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// match returns a pattern for each rule that covers a request, in the order of
+// the rules. It may use the room in buffer.
+func (s *ruleSet) match(buffer []*routes.Pattern, r keyfunc.Source) []*routes.Pattern {
+	if s.table == nil {
+		return s.everywhere
+	}
+	found := s.table.Match(append(buffer, s.everywhere...), r)
+	slices.SortStableFunc(found, func(a, b *routes.Pattern) int { return a.Owner - b.Owner })
+	return slices.CompactFunc(found, func(a, b *routes.Pattern) bool { return a.Owner == b.Owner })
+}
+
+// A request is a Source as key functions see it.
+type request struct {
+	keyfunc.Source
+	proxies *keyfunc.Proxies // nil once the client is known
+	client  keyfunc.Address
+	pattern string // by which the rule at hand matched
+}
+
+func (r *request) Client() keyfunc.Address {
+	if r.proxies != nil {
+		r.client, r.proxies = r.proxies.Client(r.Source), nil
+	}
+	return r.client
+}
+
+// Route falls back on the rule's own pattern where the framework has yet to route.
+func (r *request) Route() string { return cmp.Or(r.Source.Route(), r.pattern) }
+
+// An Effect is what a rule does with a request that it covers.
+type Effect string
+
+// The effects.
+const (
+	Charged    Effect = "charged"
+	Exempted   Effect = "exempt"
+	SkippedKey Effect = "skipped: no key"
+	RefusedKey Effect = "refused: no key"
+)
+
+// terms are what a rule asks of one request.
+type terms struct {
+	key    string
+	cost   int64
+	limits []core.Limit
+}
+
+func (r *rule) terms(req *request) (terms, Effect) {
+	if anyPicks(r.except, req) {
+		return terms{}, Exempted
+	}
+	t := terms{key: r.key(req).String(), cost: 1, limits: r.limits}
+	if t.key == "" {
+		switch {
+		case r.missing == UseAddress:
+			t.key = req.Client().Group
+		case r.missing == Skip || r.shadow:
+			return terms{}, SkippedKey
+		default:
+			return terms{}, RefusedKey
+		}
+	}
+	if r.cost != nil {
+		t.cost = min(r.cost(req), maxCost)
+	}
+	if r.plan != nil {
+		if plan := r.plan(req); len(plan) > 0 {
+			t.limits = plan
+		}
+	}
+	return t, Charged
+}
+
+// fault returns what is wrong with the answers of a rule's own functions.
+func (r *rule) fault(t terms) error {
+	if t.cost < 0 {
+		return fmt.Errorf("%w: %d is negative", core.ErrInvalidCost, t.cost)
+	}
+	if r.plan != nil && r.plans == nil {
+		return core.Validate(t.limits...)
+	}
+	return nil
+}
+
+func (r *rule) check(t terms) core.Check {
+	c := core.NewCheck(t.key, t.limits...).Named(r.name).Cost(t.cost).OnOutage(r.outage)
+	if r.shadow {
+		return c.Shadow()
+	}
+	return c
+}
