@@ -1,0 +1,81 @@
+// Package fibermw limits requests in Fiber v2. For v3, see package fiberv3.
+//
+//	app.Use(fibermw.Fiber(p, policy.Limit("api", core.PerMinute(100))))
+//
+// The same call serves a group or one route. The client's address follows the
+// policy's trusted proxies, not Fiber's ProxyHeader.
+package fibermw
+
+import (
+	"context"
+	"strings"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/ratelimit/ratelimit/internal/fastview"
+	"github.com/ratelimit/ratelimit/policy"
+)
+
+// Fiber returns middleware that applies the rules, or the policy's own if there
+// are none. It panics if a rule is wrong.
+//
+// To learn the status of an error under a CountOnly rule, it calls the app's
+// ErrorHandler itself, as Fiber's logger does. Outer middleware then sees no error.
+func Fiber(p *policy.Policy, rules ...policy.Rule) fiber.Handler {
+	return WithRefusal(problem, p, rules...)
+}
+
+// WithRefusal is [Fiber] with a handler of your own for refused requests. The
+// status and headers are set already.
+func WithRefusal(refuse fiber.Handler, p *policy.Policy, rules ...policy.Rule) fiber.Handler {
+	if refuse == nil {
+		panic("ratelimit: fibermw.WithRefusal: the handler is nil")
+	}
+	guard, endpoints := p.Guard(rules...), new(endpoints)
+	return func(c *fiber.Ctx) error {
+		fast := fastview.View{Request: c.Context()}
+		v := guard.Check(view{fast, c, endpoints})
+		if v == nil {
+			return c.Next()
+		}
+		fast.SetHeaders(v.Headers())
+		c.SetUserContext(v.Context())
+		if v.Status != 0 {
+			return refuse(c.Status(v.Status))
+		}
+
+		defer v.Release()
+		err := c.Next()
+		if !v.NeedsStatus() {
+			return err
+		}
+		if err != nil && c.App().ErrorHandler(c, err) != nil {
+			_ = c.SendStatus(fiber.StatusInternalServerError)
+		}
+		v.Finish(c.Response().StatusCode())
+		return nil
+	}
+}
+
+func problem(c *fiber.Ctx) error {
+	c.Set(fiber.HeaderContentType, policy.ProblemType)
+	return c.SendString(policy.From(c.UserContext()).Problem())
+}
+
+type view struct {
+	fastview.View
+	c         *fiber.Ctx
+	endpoints *endpoints
+}
+
+func (v view) Context() context.Context { return v.c.UserContext() }
+func (v view) Method() string           { return strings.Clone(v.c.Method()) }
+func (v view) Path() string             { return strings.Clone(v.c.Path()) }
+func (v view) Route() string            { return v.endpoints.find(v.c) }
+
+func (v view) Value(key any) any {
+	if value := v.c.Locals(key); value != nil {
+		return value
+	}
+	return v.Context().Value(key)
+}

@@ -1,0 +1,74 @@
+// Package ginmw limits requests in Gin.
+//
+//	router.Use(ginmw.Gin(p, policy.Limit("api", core.PerMinute(100))))
+//
+// The same call serves a group or one route. The client's address follows the
+// policy's trusted proxies, not Gin's, which by default believes any client.
+package ginmw
+
+import (
+	"maps"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/ratelimit/ratelimit/internal/httpview"
+	"github.com/ratelimit/ratelimit/policy"
+)
+
+// Gin returns middleware that applies the rules, or the policy's own if there are
+// none. It panics if a rule is wrong.
+func Gin(p *policy.Policy, rules ...policy.Rule) gin.HandlerFunc {
+	return WithRefusal(problem, p, rules...)
+}
+
+// WithRefusal is [Gin] with a handler of your own for refused requests. The status
+// and headers are set already, and the chain is aborted.
+func WithRefusal(refuse gin.HandlerFunc, p *policy.Policy, rules ...policy.Rule) gin.HandlerFunc {
+	if refuse == nil {
+		panic("ratelimit: ginmw.WithRefusal: the handler is nil")
+	}
+	guard := p.Guard(rules...)
+	return func(c *gin.Context) {
+		r := c.Request
+		v := guard.Check(view{httpview.View{Request: r}, c})
+		if v == nil {
+			return
+		}
+		maps.Insert(c.Writer.Header(), v.Headers())
+		c.Request = r.WithContext(v.Context())
+		if v.Status != 0 {
+			c.Abort()
+			c.Status(v.Status)
+			refuse(c)
+			return
+		}
+
+		defer httpview.CopyBack(r, c.Request)
+		defer v.Release()
+		c.Next()
+		// An error with no status yet gets one from outer middleware, unseen, so it counts.
+		if c.Writer.Written() || len(c.Errors) == 0 {
+			v.Finish(c.Writer.Status())
+		}
+	}
+}
+
+func problem(c *gin.Context) {
+	v := policy.From(c.Request.Context())
+	c.Header("Content-Type", policy.ProblemType)
+	_, _ = c.Writer.WriteString(v.Problem())
+}
+
+type view struct {
+	httpview.View
+	c *gin.Context
+}
+
+func (v view) Route() string { return v.c.FullPath() }
+
+func (v view) Value(key any) any {
+	if value, ok := v.c.Get(key); ok {
+		return value
+	}
+	return v.View.Value(key)
+}

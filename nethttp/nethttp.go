@@ -1,0 +1,96 @@
+// Package nethttp limits requests to an [http.Handler], and so to any router built
+// on one, such as chi or gorilla/mux:
+//
+//	handler := nethttp.Handler(mux, p, policy.Limit("api", core.PerMinute(100)))
+//
+// [Transport] limits the requests that a service makes to others.
+package nethttp
+
+import (
+	"io"
+	"maps"
+	"net/http"
+
+	"github.com/ratelimit/ratelimit/internal/httpview"
+	"github.com/ratelimit/ratelimit/keyfunc"
+	"github.com/ratelimit/ratelimit/policy"
+)
+
+// Handler returns next behind the rules, or behind the policy's own if there are
+// none. It panics if a rule is wrong.
+func Handler(next http.Handler, p *policy.Policy, rules ...policy.Rule) http.Handler {
+	return Middleware(p, rules...)(next)
+}
+
+// Middleware is [Handler] in the form that routers take.
+func Middleware(p *policy.Policy, rules ...policy.Rule) func(http.Handler) http.Handler {
+	return WithRefusal(http.HandlerFunc(problem), p, rules...)
+}
+
+// WithRefusal is [Middleware] with a handler of your own for refused requests.
+// The headers are set already; it should answer with the Status of [policy.From].
+func WithRefusal(refuse http.Handler, p *policy.Policy, rules ...policy.Rule) func(http.Handler) http.Handler {
+	if refuse == nil {
+		panic("ratelimit: nethttp.WithRefusal: the handler is nil")
+	}
+	guard := p.Guard(rules...)
+	return func(next http.Handler) http.Handler {
+		if next == nil {
+			panic("ratelimit: nethttp: the next handler is nil")
+		}
+		mux, _ := next.(*http.ServeMux)
+		return &handler{guard, next, refuse, mux}
+	}
+}
+
+func problem(w http.ResponseWriter, r *http.Request) {
+	v := policy.From(r.Context())
+	w.Header().Set("Content-Type", policy.ProblemType)
+	w.WriteHeader(v.Status)
+	_, _ = io.WriteString(w, v.Problem())
+}
+
+type handler struct {
+	guard        *policy.Guard
+	next, refuse http.Handler
+	mux          *http.ServeMux // next, if it is one
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	v := h.guard.Check(h.view(r))
+	if v == nil {
+		h.next.ServeHTTP(w, r)
+		return
+	}
+	maps.Insert(w.Header(), v.Headers())
+	inner := r.WithContext(v.Context())
+	defer httpview.CopyBack(r, inner)
+	defer v.Release()
+
+	switch {
+	case v.Status != 0:
+		h.refuse.ServeHTTP(w, inner)
+	case v.NeedsStatus():
+		v.Finish(serveForStatus(h.next, w, inner))
+	default:
+		h.next.ServeHTTP(w, inner)
+	}
+}
+
+func (h *handler) view(r *http.Request) keyfunc.Source {
+	if h.mux != nil {
+		return muxView{httpview.View{Request: r}, h.mux}
+	}
+	return httpview.View{Request: r}
+}
+
+// muxView is a request that a ServeMux has yet to route.
+type muxView struct {
+	httpview.View
+	mux *http.ServeMux
+}
+
+func (v muxView) Route() string {
+	_, pattern := v.mux.Handler(v.Request)
+	return pattern
+}
