@@ -27,10 +27,10 @@ func (l *Limiter) decide(ctx context.Context, steps []algo.Step) error {
 		return err
 	}
 	var (
-		refusal error
-		undo    []algo.Step
+		refusal     error
+		group, undo []algo.Step
 	)
-	for group, rest := steps, steps; len(rest) > 0; {
+	for rest := steps; len(rest) > 0; {
 		group, rest = algo.FirstGroup(rest)
 		err := l.decideMissed(group)
 		if err != nil {

@@ -84,8 +84,11 @@ func New(c Config) *Store {
 // charged while others are refused or missed. Putting that right is the caller's job.
 func (s *Store) Decide(ctx context.Context, steps []algo.Step, now int64) error {
 	tickets := make([]*ticket, 0, 4)
-	var asked [256]bool // by group
-	for group, rest := steps, steps; len(rest) > 0; {
+	var (
+		asked [256]bool // by group
+		group []algo.Step
+	)
+	for rest := steps; len(rest) > 0; {
 		group, rest = algo.FirstGroup(rest)
 		if !s.LocalRefusal || !s.floods.refuse(group, now) {
 			tickets = s.submit(tickets, group, len(steps)-len(rest)-len(group), now)
@@ -107,7 +110,7 @@ func (s *Store) Decide(ctx context.Context, steps []algo.Step, now int64) error 
 	for _, t := range tickets {
 		t.deliver(steps)
 	}
-	for group, rest := steps, steps; len(rest) > 0; {
+	for rest := steps; len(rest) > 0; {
 		if group, rest = algo.FirstGroup(rest); !asked[group[0].Group] {
 			continue
 		}
