@@ -1,0 +1,156 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/keyfunc"
+	"github.com/ratelimit/ratelimit/policy"
+)
+
+type clientFlags struct {
+	IP     string            `name:"ip" placeholder:"ADDRESS" help:"The client's address."`
+	User   string            `help:"The client's user."`
+	APIKey string            `name:"api-key" env:"RATELIMIT_API_KEY" placeholder:"KEY" help:"The client's API key or bearer token, in the clear."`
+	Header []string          `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A header that the client sends, cookies included."`
+	Query  map[string]string `mapsep:"none" placeholder:"NAME=VALUE" help:"A query parameter that the client sends."`
+	Value  map[string]string `mapsep:"none" placeholder:"NAME=VALUE" help:"What user:NAME finds in a policy file, such as plan=pro."`
+	Route  string            `placeholder:"PATTERN" help:"The route's pattern, for a rule keyed by route."`
+}
+
+func (f *clientFlags) client() (policy.Client, error) {
+	c := policy.Client{Address: f.IP, User: f.User, APIKey: f.APIKey, Route: f.Route, Values: f.Value, Header: http.Header{}}
+	for _, line := range f.Header {
+		name, value, ok := strings.Cut(line, ":")
+		if !ok {
+			return c, errors.New(`write --header as "Name: value"`)
+		}
+		c.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	return c, nil
+}
+
+// withQuery adds the query parameters to a URL.
+func (f *clientFlags) withQuery(target string) string {
+	for name, value := range f.Query {
+		separator := "?"
+		if strings.Contains(target, "?") {
+			separator = "&"
+		}
+		target += separator + url.QueryEscape(name) + "=" + url.QueryEscape(value)
+	}
+	return target
+}
+
+// ruleFlags say where the rules come from.
+type ruleFlags struct {
+	Policy string `short:"p" env:"RATELIMIT_POLICY" placeholder:"FILE" help:"The policy file."`
+	Limit  string `placeholder:"LIMITS" help:"For a rule that is written in Go, its limits, such as '100/min'."`
+}
+
+func (f *ruleFlags) open(limiter *core.Limiter, names ...string) (*policy.Policy, error) {
+	if f.Limit == "" && f.Policy != "" {
+		return load(limiter, f.Policy)
+	}
+	if f.Limit == "" || len(names) == 0 || slices.ContainsFunc(names, func(n string) bool { return strings.TrimSpace(n) == "" }) {
+		return nil, errors.New("give --policy, or a rule's name and its --limit")
+	}
+	limits, err := core.Parse(f.Limit)
+	if err != nil {
+		return nil, err
+	}
+	p := policy.New(limiter)
+	for _, name := range names {
+		p.Guard(policy.Limit(name, limits...).By(keyfunc.First(keyfunc.User("user"), keyfunc.Bearer())))
+	}
+	return p, nil
+}
+
+// A target is one client under one rule.
+type target struct {
+	Rule   string      `arg:"" help:"The rule's name."`
+	Rules  ruleFlags   `embed:""`
+	Client clientFlags `embed:"" group:"Client"`
+	Redis  redisFlags  `embed:"" group:"Redis"`
+}
+
+// usage reads where the target stands, and then calls after.
+func (t *target) usage(ctx context.Context, after func(*policy.Policy, policy.Client) error) ([]usageRow, error) {
+	client, err := t.Client.client()
+	if err != nil {
+		return nil, err
+	}
+	client.URL = t.Client.withQuery("/")
+	limiter, disconnect, err := t.Redis.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer disconnect()
+	p, err := t.Rules.open(limiter, t.Rule)
+	if err != nil {
+		return nil, err
+	}
+
+	usages, err := p.Usage(ctx, t.Rule, client)
+	switch {
+	case errors.Is(err, policy.ErrUnknownRule):
+		return nil, unknownRule(p, t.Rule)
+	case errors.Is(err, policy.ErrNoKey):
+		return nil, fmt.Errorf("%w (name it with --ip, --user, --api-key or --header, as the rule is keyed)", err)
+	case err != nil:
+		return nil, err
+	}
+	var rows []usageRow
+	for _, u := range usages {
+		rows = append(rows, newUsageRow(u))
+	}
+	return rows, after(p, client)
+}
+
+func unknownRule(p *policy.Policy, name string) error {
+	var names []string
+	for _, rule := range p.Rules() {
+		names = append(names, rule.Name)
+	}
+	slices.Sort(names)
+	return fmt.Errorf("%w: %q (there are %q)", policy.ErrUnknownRule, name, slices.Compact(names))
+}
+
+type showCommand struct {
+	Target target `embed:""`
+}
+
+func (c *showCommand) Run(ctx context.Context, out *output) error {
+	rows, err := c.Target.usage(ctx, func(*policy.Policy, policy.Client) error { return nil })
+	if err == nil {
+		err = printRows(out, usageHeader, rows, "")
+	}
+	if err == nil && slices.ContainsFunc(rows, func(r usageRow) bool { return r.State != stateOK }) {
+		return errLimited
+	}
+	return err
+}
+
+type resetCommand struct {
+	Target target `embed:""`
+}
+
+// Run prints what was reset, from which an operator can see a mistyped client.
+func (c *resetCommand) Run(ctx context.Context, out *output) error {
+	rows, err := c.Target.usage(ctx, func(p *policy.Policy, client policy.Client) error {
+		return p.Reset(ctx, c.Target.Rule, client)
+	})
+	if err != nil {
+		return err
+	}
+	if !out.json {
+		fmt.Fprintln(out.stdout, "Reset. Before that, the client stood at:")
+	}
+	return printRows(out, usageHeader, rows, "")
+}

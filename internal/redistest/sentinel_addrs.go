@@ -1,0 +1,4 @@
+package redistest
+
+// Addrs returns the addresses of the sentinels.
+func (s *Sentinel) Addrs() []string { return s.addrs }
