@@ -67,11 +67,13 @@ func For(unit Unit, zone string) *Calendar {
 		c.Err = errors.New(`name the time zone, such as "UTC" or "Europe/Paris", so that all instances agree`)
 	default:
 		c.location, c.Err = time.LoadLocation(zone)
+		if usual := zoneWord.ReplaceAllStringFunc(zone, capitalize); c.Err != nil && usual != zone {
+			if respelled := For(unit, usual); respelled.Err == nil {
+				return respelled
+			}
+		}
 	}
 	if c.Err != nil {
-		if usual := zoneWord.ReplaceAllStringFunc(zone, capitalize); usual != zone && For(unit, usual).Err == nil {
-			return For(unit, usual)
-		}
 		return c
 	}
 	c.ID = lastID.Add(1)
