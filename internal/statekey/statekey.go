@@ -32,9 +32,12 @@ func (k *Key) ID() table.ID {
 	if k.Calendar != nil {
 		limit = k.Calendar.ID
 	}
-	limit = limit<<9 | uint64(k.Letter)<<1
+	limit = limit<<10 | uint64(k.Letter)<<2
 	if k.Shadow {
 		limit |= 1
+	}
+	if k.Hashed {
+		limit |= 2
 	}
 	id := table.ID{High: maphash.String(seeds[0], k.Client), Low: maphash.String(seeds[1], k.Client)}
 	if k.Name != "" {
