@@ -8,11 +8,15 @@ local call, format = redis.call, string.format
 
 -- Bounds on one request's work: old members trimmed, and later members rewritten by a refund.
 local MOST_TRIMMED, MOST_REWRITTEN = 128, 512
+-- A larger sum is damage, and adding to it might not fit a double or a member.
+local EXACT_BELOW = 2 ^ 52
 
 local function decode(member)
   if member and #member == 20 then
     local count, before = count_at(member, 8), time_at(member, 14)
-    return { time = time_at(member, 1), count = count, before = before, after = before + count }
+    if before < EXACT_BELOW then
+      return { time = time_at(member, 1), count = count, before = before, after = before + count }
+    end
   end
 end
 

@@ -77,12 +77,12 @@ end
 
 local function refund(op, state, now)
   local last, latest = newest(op, state, now)
-  if not last then
+  if not last or op.when <= now - op.period then
     return 1
   end
   local at = search(state, last, op.when)
   local time, count = time_at(state, at), count_at(state, at + 7)
-  if time < op.when or time <= now - op.period or not same_cell(op, time, op.when) then
+  if time < op.when or not same_cell(op, time, op.when) then
     return 1
   end
 

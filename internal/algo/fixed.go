@@ -24,10 +24,11 @@ func writeFixed(state *[]byte, ends, used int64) {
 func (s *Step) takeFixed(state *[]byte, now int64, write bool) {
 	ends, used := readFixed(*state, now)
 	if ends == 0 || ends > now+2*s.Period {
+		repair := ends > 0
 		if ends = s.When; ends == 0 {
 			ends = now + s.Period
 		}
-		if used > 0 {
+		if repair {
 			*state = nil
 			writeFixed(state, ends, used)
 		}

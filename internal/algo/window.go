@@ -66,14 +66,16 @@ func (s *Step) takeWindow(state *[]byte, now int64, write bool) {
 	}
 }
 
-// freedAt returns when the entries from position at on will have freed n.
-func (s *Step) freedAt(b []byte, at int, n int64) int64 {
+// freedAt returns when the entries from position first on will have freed n. The
+// bounds keep the wait positive and finite if a damaged state is out of order.
+func (s *Step) freedAt(b []byte, first int, n int64) int64 {
+	at := first
 	for ; at+entrySize < len(b); at += entrySize {
 		if n -= countAt(b, at+timeSize); n <= 0 {
 			break
 		}
 	}
-	return timeAt(b, at) + s.Period
+	return min(max(timeAt(b, at), timeAt(b, first)), timeAt(b, len(b)-entrySize)) + s.Period
 }
 
 func startWindow(state *[]byte, at, count int64) []byte {
@@ -112,15 +114,14 @@ func (s *Step) extendWindow(state *[]byte, first int, used, latest, at int64) []
 func (s *Step) refundWindow(state *[]byte, now int64) {
 	b := *state
 	last, _ := s.newest(b, now)
-	if last == 0 {
+	if last == 0 || s.When <= now-s.Period {
 		return
 	}
 	at := headerSize + entrySize*sort.Search(last/entrySize, func(i int) bool {
 		return timeAt(b, headerSize+i*entrySize) >= s.When
 	})
 	time, count := timeAt(b, at), countAt(b, at+timeSize)
-	if time < s.When || time <= now-s.Period || !s.sameCell(s.When, time) ||
-		s.Kind == Log && len(b)-at > mostRewritten*entrySize {
+	if time < s.When || !s.sameCell(s.When, time) || s.Kind == Log && len(b)-at > mostRewritten*entrySize {
 		return
 	}
 

@@ -1,0 +1,352 @@
+package remote
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/ratelimit/ratelimit/internal/algo"
+	"github.com/ratelimit/ratelimit/internal/algo/algotest"
+	"github.com/ratelimit/ratelimit/internal/calendar"
+	"github.com/ratelimit/ratelimit/internal/clock"
+	"github.com/ratelimit/ratelimit/internal/memory"
+	"github.com/ratelimit/ratelimit/internal/statekey"
+	"github.com/ratelimit/ratelimit/lua"
+)
+
+var diffSeeds = flag.Uint64("seeds", 24, "how many scenarios of each kind the differential test runs")
+
+// A diffWorld says what may befall a scenario besides requests.
+type diffWorld struct {
+	name               string
+	stepsBack, corrupt bool
+}
+
+var diffWorlds = []diffWorld{{"steady", false, false}, {"clock steps back", true, false}, {"corrupt states", false, true}}
+
+func TestMemoryDecidesAsTheModel(t *testing.T) {
+	for _, world := range diffWorlds[:2] {
+		for seed := range 4 * *diffSeeds {
+			s := newDiffScenario(t, world, seed)
+			store := memory.New(clock.New(), 1000)
+			store.Now = func() int64 { return s.now }
+			s.run(func(batch [][]algo.Step) {
+				for _, steps := range batch {
+					store.Decide(steps)
+				}
+			})
+			store.Close()
+		}
+	}
+}
+
+func TestLuaDecidesAsTheModelAndStoresWhatGoReplays(t *testing.T) {
+	for _, world := range diffWorlds {
+		t.Run(world.name, func(t *testing.T) {
+			t.Run("miniredis", func(t *testing.T) { diffOnServer(t, algotest.Mini(t), world, *diffSeeds/8) })
+			t.Run("redis", func(t *testing.T) { diffOnServer(t, algotest.Real(t), world, *diffSeeds) })
+		})
+	}
+}
+
+func diffOnServer(t *testing.T, server *algotest.Server, world diffWorld, seeds uint64) {
+	server.KeepExpired = world.stepsBack // An expired key cannot come back with the clock.
+	sha := server.Client.ScriptLoad(t.Context(), lua.Decide()).Val()
+	var c call
+	for seed := range seeds {
+		server.Client.FlushAll(t.Context())
+		s := newDiffScenario(t, world, seed)
+		server.Now = func() time.Time { return time.UnixMicro(s.now) }
+		s.run(func(batch [][]algo.Step) {
+			if world.corrupt {
+				s.corrupt(server.Client)
+			}
+			s.send(server, &c, sha, batch)
+		})
+	}
+}
+
+// diffVictim is the client whose states are corrupted. The model cannot follow it.
+const diffVictim = "victim"
+
+// A diffScenario is a seeded series of batches on a few keys and limits.
+type diffScenario struct {
+	*rand.Rand
+	t       *testing.T
+	world   diffWorld
+	name    string
+	now     int64
+	clients []string
+	limits  []algo.Step   // without a client; a ban comes last
+	charges [][]algo.Step // that may yet be amended
+	model   model
+}
+
+func diffPick[T any](s *diffScenario, from ...T) T { return from[s.IntN(len(from))] }
+
+func newDiffScenario(t *testing.T, world diffWorld, seed uint64) *diffScenario {
+	s := &diffScenario{
+		Rand: rand.New(rand.NewPCG(seed, uint64(len(world.name)))), t: t, world: world,
+		name: fmt.Sprintf("%s, seed %d", world.name, seed), clients: []string{"a", "b"}, model: model{},
+	}
+	s.now = time.Date(2040, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro() + s.Int64N(1e13)
+	const longest = 366 * 86400e6
+	period := diffPick(s, 1000, 1001, 333_333, 1e6, 60e6, 86400e6, longest-1, longest, 1000+s.Int64N(longest-1000))
+	for _, letter := range []byte("wlftqkcb") {
+		l := algo.Step{Op: algo.Op{Kind: algo.Bucket, Verb: algo.Take, Period: period}, Queue: letter == 'q', Lease: letter == 'c'}
+		switch letter {
+		case 'w':
+			l.Kind, l.Span = algo.Window, period/algo.Cells
+		case 'l':
+			l.Kind, l.Span = algo.Log, 1
+		case 'c':
+			l.Kind, l.Span = algo.Window, 1
+		case 'f':
+			l.Kind = algo.Fixed
+		case 'k':
+			l.Key.Calendar = calendar.For(diffPick(s, calendar.Hour, calendar.Day, calendar.Week), "Australia/Lord_Howe")
+			l.Kind, l.Period = algo.Fixed, l.Key.Calendar.Length.Microseconds()
+		case 'b':
+			l.Kind, l.Span = algo.Ban, diffPick(s, 1000, period/2+500, period)
+		}
+		l.Key.Letter, l.Key.Period = letter, l.Period
+		s.resize(&l)
+		s.limits = append(s.limits, l)
+	}
+	return s
+}
+
+// resize gives a limit new counts.
+func (s *diffScenario) resize(l *algo.Step) {
+	count := func() int64 { return diffPick(s, 1, 3, 7, 20, 64, 65, 300, 1e5, 1e12-11, 1e12, 1+s.Int64N(1e12)) }
+	switch l.N = count(); {
+	case l.Kind == algo.Ban:
+		l.N = diffPick[int64](s, 1, 3, 10, 70)
+	case s.IntN(30) == 0:
+		l.N = 0
+	case l.Kind == algo.Log:
+		l.N = min(l.N, 1e5)
+	case l.Lease:
+		l.N = 1 + l.N%8
+	}
+	if l.Capacity = l.N; l.Kind == algo.Bucket && l.N > 0 {
+		l.Capacity = count()
+	}
+	l.Ceiling = l.Capacity
+}
+
+func (s *diffScenario) run(decide func(batch [][]algo.Step)) {
+	for round := range 40 {
+		batch := s.nextBatch()
+		want := make([][]algo.Step, len(batch))
+		for i := range batch {
+			for j := range batch[i] {
+				batch[i][j].Outcome = algo.Outcome{}
+				batch[i][j].Align(s.now)
+			}
+			want[i] = slices.Clone(batch[i])
+		}
+		decide(batch)
+		for i, steps := range batch {
+			s.model.decide(want[i], s.now)
+			for j := range steps {
+				if !diffAgrees(steps[j], want[i][j]) {
+					s.t.Fatalf("%s, round %d, request %d, at %d: %c %+v\n got %+v\nwant %+v", s.name, round, i, s.now,
+						steps[j].Key.Letter, steps[j].Op, steps[j].Outcome, want[i][j].Outcome)
+				}
+			}
+			if charged := slices.DeleteFunc(slices.Clone(steps), func(s algo.Step) bool { return !s.Charged }); len(charged) > 0 {
+				s.charges = append(s.charges, charged)
+			}
+		}
+	}
+}
+
+func diffAgrees(got, want algo.Step) bool {
+	switch {
+	case got.Key.Client == diffVictim:
+		return !got.Verb.Asks() || got.Fits || got.Retry == algo.Never || got.Retry > 0 && got.Retry < 2*algo.Longest
+	case got.Forced(): // Nobody reads the figures of an amendment.
+		return got.Charged == want.Charged && (!got.Charged || got.Stamp == want.Stamp)
+	}
+	return got.Outcome == want.Outcome
+}
+
+func (s *diffScenario) nextBatch() (batch [][]algo.Step) {
+	period := s.limits[0].Period
+	s.now += diffPick(s, 0, 1, period/200, period/64, period/7, s.Int64N(period/3), s.Int64N(period/3), diffPick(s, period-1, period))
+	if s.IntN(4) == 0 && len(s.charges) > 0 { // Land on, or next to, the time when a charge runs out.
+		charge := s.charges[len(s.charges)-1-s.IntN(min(len(s.charges), 20))][0]
+		if edge := charge.Stamp + diffPick(s, 0, period) + diffPick[int64](s, -1, 0, 0, 1); edge > s.now && edge < s.now+2*period {
+			s.now = edge
+		}
+	}
+	if s.world.stepsBack && s.IntN(5) == 0 {
+		s.now -= diffPick(s, 1, period/3, period, period+1, 3*period)
+		// Lua repairs a log for any verb and Go only for a request, which no user
+		// can see: the clock of the in-memory store does not step.
+		for _, client := range s.clients {
+			peek := s.limits[1]
+			peek.Verb, peek.Cost, peek.Key.Client = algo.Peek, 1, client
+			batch = append(batch, []algo.Step{peek})
+		}
+	}
+	if s.IntN(4) == 0 {
+		s.resize(&s.limits[s.IntN(len(s.limits))])
+	}
+	for range 1 + s.IntN(8) {
+		if s.IntN(4) == 0 && len(s.charges) > 0 {
+			batch = append(batch, s.amendment())
+			continue
+		}
+		request := s.request()
+		for range diffPick(s, 1, 1, 2, 5) {
+			batch = append(batch, slices.Clone(request))
+		}
+	}
+	return batch
+}
+
+// request returns one or two checks, each of a few limits on its own key.
+func (s *diffScenario) request() (steps []algo.Step) {
+	clients := diffPick(s, s.clients[:1], s.clients[:1], s.clients[1:], s.clients)
+	if s.world.corrupt && s.IntN(2) == 0 {
+		clients = []string{diffVictim}
+	}
+	verb := algo.Take
+	if s.IntN(6) == 0 {
+		verb = diffPick(s, algo.Peek, algo.Peek, algo.Reset)
+	}
+	for check, client := range clients {
+		picked := s.Perm(len(s.limits) - 1)[:diffPick(s, 1, 1, 2, 3)]
+		if s.IntN(3) == 0 {
+			picked = append(picked, len(s.limits)-1)
+		}
+		for _, i := range picked {
+			step := s.limits[i]
+			step.Verb, step.Key.Client, step.Cost = verb, client, 1
+			if verb != algo.Reset {
+				step.Check = uint8(check + 1)
+			}
+			if size := step.Capacity; verb == algo.Take && step.Kind != algo.Ban && !step.Lease {
+				step.Cost = max(diffPick(s, 1, 1, 2, size/40, size/9, size/3, s.Int64N(size+1), diffPick(s, size, size+1)), 1)
+			}
+			if step.Kind == algo.Bucket && verb == algo.Take && s.IntN(3) == 0 {
+				if step.When = diffPick(s, 1, step.Period/3, step.Period, 100*366*86400e6); step.Queue {
+					step.Ceiling = min(step.Cost, step.Capacity)
+				}
+			}
+			steps = append(steps, step)
+		}
+	}
+	return steps
+}
+
+// amendment refunds, renews or adds a debt to a recent charge.
+func (s *diffScenario) amendment() []algo.Step {
+	i := len(s.charges) - 1 - s.IntN(min(len(s.charges), 20))
+	steps := s.charges[i]
+	s.charges = slices.Delete(s.charges, i, i+1)
+	switch step := &steps[0]; {
+	case s.IntN(2) == 0:
+		for i := range steps {
+			steps[i].Undo(diffPick(s, steps[i].Cost, 1+s.Int64N(steps[i].Cost)))
+		}
+		return steps
+	case step.Lease:
+		step.Verb, step.When, step.Ceiling, step.Check = algo.Renew, step.Stamp, algo.MaxUsed, 0
+	default:
+		step.Cost, step.When, step.Ceiling, step.Check = diffPick(s, 1, step.Cost, step.Capacity, 1e12), 0, algo.MaxUsed, 0
+	}
+	return steps[:1]
+}
+
+func diffKey(k statekey.Key) string {
+	text, _ := k.Append(nil, "rl:")
+	return string(text)
+}
+
+// send decides a batch in one script call, and checks what that left in Redis.
+func (s *diffScenario) send(server *algotest.Server, c *call, sha string, batch [][]algo.Step) {
+	var tickets []*ticket
+	for _, steps := range batch {
+		t := new(ticket)
+		for i := range steps {
+			t.add(&steps[i], i, steps[i].Key.ID(), []byte(diffKey(steps[i].Key)))
+		}
+		tickets = append(tickets, t)
+	}
+	args, views := c.encode(tickets)
+	args[0], args[1] = "evalsha", sha
+	reply, err := server.Client.Do(s.t.Context(), args...).Slice()
+	if err == nil {
+		_, err = c.replay(reply, views)
+	}
+	if err != nil {
+		s.t.Fatalf("%s: %v", s.name, err)
+	}
+
+	lives := map[string]int64{}
+	for i, t := range tickets {
+		copy(batch[i], t.steps)
+		for _, step := range t.steps {
+			if key := diffKey(step.Key); step.Charged || step.Struck {
+				lives[key] = step.Reset
+			} else if !step.Verb.Asks() {
+				delete(lives, key)
+			}
+		}
+	}
+	var keys []string
+	for i := range c.keys {
+		keys = append(keys, args[3+i].(string))
+	}
+	for i, value := range server.Client.MGet(s.t.Context(), keys...).Val() {
+		key, replayed := keys[i], string(c.keys[i].state)
+		if stored, _ := value.(string); stored != replayed && !strings.Contains(key, "}l") {
+			s.t.Fatalf("%s, at %d: %s holds\n%x, but the replay ended with\n%x", s.name, s.now, key, stored, replayed)
+		}
+		if life, ok := lives[key]; ok && life < algo.Longest && !s.world.stepsBack {
+			if ttl := server.TTL(key).Microseconds(); ttl < life || ttl > life+2001 {
+				s.t.Fatalf("%s: %s has a TTL of %d µs, and is fresh in %d", s.name, key, ttl, life)
+			}
+		}
+	}
+}
+
+// corrupt damages some of the victim's states, mostly in ways that keep their shape.
+func (s *diffScenario) corrupt(client *redis.Client) {
+	ctx := s.t.Context()
+	damage := func(text string) string {
+		b := []byte(text)
+		for at, n, fill := s.IntN(len(b)), diffPick(s, 1, 1, 6, 7), diffPick(s, 0, 255, -1); n > 0 && at < len(b); at, n = at+1, n-1 {
+			if b[at] = byte(fill); fill < 0 {
+				b[at] = byte(s.IntN(256))
+			}
+		}
+		return string(b)
+	}
+	for range 3 {
+		k := diffPick(s, s.limits...).Key
+		k.Client = diffVictim
+		key := diffKey(k)
+		state, members := client.Get(ctx, key).Val(), client.ZRangeWithScores(ctx, key, 0, -1).Val()
+		switch {
+		case s.IntN(10) == 0:
+			client.Del(ctx, key)
+			client.Do(ctx, diffPick(s, []any{"hset", key, "f", "v"}, []any{"zadd", key, "+inf", "x"}, []any{"set", key, "42"})...)
+		case len(members) > 0:
+			member := diffPick(s, members...)
+			client.ZRem(ctx, key, member.Member)
+			client.ZAdd(ctx, key, redis.Z{Score: diffPick(s, member.Score, member.Score, 0, 1e17), Member: damage(member.Member.(string))})
+		case state != "":
+			client.Set(ctx, key, diffPick(s, damage(state), damage(state), damage(state), state[:s.IntN(len(state))], state+state[1:]), 0)
+		}
+	}
+}
