@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,12 @@ func (l *Limiter) Inspect(ctx context.Context, c Check) ([]Usage, error) {
 
 // inspect peeks at checks of one limit each, every one by itself.
 func (l *Limiter) inspect(ctx context.Context, checks []Check) ([]Usage, error) {
+	if l.closed.Load() {
+		return nil, ErrClosed
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	var usages []Usage
 	for chunk := range slices.Chunk(checks, maxSteps) {
 		var steps []algo.Step
@@ -93,7 +100,7 @@ func (l *Limiter) Scan(ctx context.Context, page func(found []Usage, seen int) e
 	seen := 0
 	for keys, err := range l.redis.Scan(ctx) {
 		if err != nil {
-			return unavailable(err)
+			return cmp.Or(ctx.Err(), unavailable(err))
 		}
 		var matches []Check
 		for _, text := range keys {

@@ -175,6 +175,7 @@ func tieBans(steps []algo.Step, check uint8) {
 // mergeChecks folds each step from first on into any earlier check's step on the
 // same state, which then charges both costs.
 func mergeChecks(steps []algo.Step, first int) []algo.Step {
+	planned := len(steps)
 	for i := first; i < len(steps); {
 		s := &steps[i]
 		twin := sameState(steps[:first], s)
@@ -189,14 +190,34 @@ func mergeChecks(steps []algo.Step, first int) []algo.Step {
 		} else if s.Verb == algo.Take && s.Kind != algo.Ban && !s.Lease {
 			twin.Cost += s.Cost
 		}
-		if s.Check > 0 {
-			// The later check's ban must see this step refuse, under one number.
-			twin.Check = cmp.Or(twin.Check, s.Check)
-			for j := first; j < len(steps); j++ {
-				steps[j].Check = twin.Check
-			}
-		}
+		unite(steps, twin, s.Group, s.Check)
 		steps = slices.Delete(steps, i, i+1)
 	}
+	if len(steps) < planned {
+		slices.SortStableFunc(steps, func(a, b algo.Step) int { return cmp.Compare(position(&a), position(&b)) })
+	}
 	return steps
+}
+
+// unite puts the steps of a group and check number under those of twin. Checks
+// that share a state stand or fall together, and their bans see its refusals.
+func unite(steps []algo.Step, twin *algo.Step, group, check uint8) {
+	twin.Check = cmp.Or(twin.Check, check)
+	for i := range steps {
+		s := &steps[i]
+		if s.Group == group {
+			s.Group = twin.Group
+		}
+		if s.Check == check && check > 0 {
+			s.Check = twin.Check
+		}
+	}
+}
+
+// position keeps the steps of a group adjacent, with its bans last.
+func position(s *algo.Step) int {
+	if s.Kind == algo.Ban {
+		return 2*int(s.Group) + 1
+	}
+	return 2 * int(s.Group)
 }
