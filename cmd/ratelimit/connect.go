@@ -80,7 +80,7 @@ func (f *redisFlags) client(ctx context.Context) (redis.UniversalClient, error) 
 func (f *redisFlags) singleOrCluster(ctx context.Context, opt *redis.Options) (redis.UniversalClient, error) {
 	opt.DialTimeout, opt.ReadTimeout, opt.MaxRetries, opt.DialerRetries = f.Timeout, f.Timeout, -1, 1
 	client := redis.NewClient(opt)
-	err := client.ClusterSlots(ctx).Err()
+	err := client.ClusterSlots(ctx).Err() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS.
 	if _, replied := errors.AsType[redis.Error](err); replied && !redis.IsAuthError(err) {
 		return client, nil
 	}
