@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -35,14 +36,14 @@ func (k Key) String() string { return k.text }
 func (k Key) Value() string { return k.value }
 
 func plain(kind, value string) Key {
-	if value = strings.TrimSpace(value); value == "" {
+	if strings.TrimSpace(value) == "" {
 		return Key{}
 	}
 	return Key{kind + value, value}
 }
 
 func digest(kind, secret string) Key {
-	if secret = strings.TrimSpace(secret); secret == "" {
+	if strings.TrimSpace(secret) == "" {
 		return Key{}
 	}
 	sum := sha256.Sum256([]byte(secret))
@@ -90,10 +91,16 @@ func Header(name string) Func {
 	case "Authorization", "Proxy-Authorization", "Cookie", "X-Api-Key":
 		return APIKey(name)
 	case "Host": // net/http takes it out of the headers.
-		return func(r Request) Key { return plain("host=", strings.ToLower(r.Host())) }
+		return host
 	}
 	kind := "header." + strings.ToLower(name) + "="
-	return func(r Request) Key { return plain(kind, r.Header(name)) }
+	return func(r Request) Key { return plain(kind, strings.TrimSpace(r.Header(name))) }
+}
+
+// host leaves out what routers ignore, and a client could vary for a new budget.
+func host(r Request) Key {
+	name := (&url.URL{Host: r.Host()}).Hostname()
+	return plain("host=", strings.ToLower(strings.TrimSuffix(name, ".")))
 }
 
 // Query keys by a query parameter. Wrap it in [Digest] if that is a credential.
@@ -102,14 +109,14 @@ func Query(name string) Func {
 		panic(fmt.Sprintf("ratelimit: keyfunc.Query: %q is not a valid name", name))
 	}
 	kind := "query." + name + "="
-	return func(r Request) Key { return plain(kind, r.Query(name)) }
+	return func(r Request) Key { return plain(kind, strings.TrimSpace(r.Query(name))) }
 }
 
 // Cookie keys by the digest of a cookie, since most are sessions.
 func Cookie(name string) Func {
 	name = token("Cookie", name)
 	kind := "cookie." + name + "#"
-	return func(r Request) Key { return digest(kind, r.Cookie(name)) }
+	return func(r Request) Key { return digest(kind, strings.TrimSpace(r.Cookie(name))) }
 }
 
 // APIKey keys by the digest of a header's value.
@@ -141,7 +148,7 @@ func credential(r Request, value string) Key {
 	if token := bearerToken(value); token != "" {
 		value = token
 	}
-	return digest("key#", value)
+	return digest("key#", strings.TrimSpace(value))
 }
 
 // Digest keeps the key that f finds out of Redis and logs, by using its digest.

@@ -15,6 +15,9 @@ import (
 // The value is a string, a number, a [fmt.Stringer] or a pointer to one of those.
 // Anything else, such as a struct, has no reliable identity: it is logged once
 // and counts as missing. For those, write a [Func] that picks the ID.
+//
+// The key holds the ID but not contextKey, so that an operator can name a user
+// without the program's types. Do not give [First] two whose IDs can be equal.
 func User(contextKey any) Func {
 	if contextKey == nil || !reflect.TypeOf(contextKey).Comparable() {
 		panic(fmt.Sprintf("ratelimit: keyfunc.User: %#v cannot be a context key", contextKey))
