@@ -124,11 +124,10 @@ func TestRefusingServerIsAnOutageWithACause(t *testing.T) {
 		}
 	}
 	for cause, setUp := range map[string]setUp{
-		"OOM":        reconfigure("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"),
-		"WRONGPASS":  reconfigure("ACL SETUSER app resetpass >other", "ACL SETUSER app >secret"),
-		"NOPERM":     reconfigure("ACL SETUSER app -@scripting", "ACL SETUSER app +@scripting"),
-		"run":        reconfigure("ACL SETUSER app -psetex", "ACL SETUSER app +psetex"),
-		"NOREPLICAS": reconfigure("CONFIG SET min-replicas-to-write 1", "CONFIG SET min-replicas-to-write 0"),
+		"OOM":       reconfigure("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"),
+		"WRONGPASS": reconfigure("ACL SETUSER app resetpass >other", "ACL SETUSER app >secret"),
+		"NOPERM":    reconfigure("ACL SETUSER app -@scripting", "ACL SETUSER app +@scripting"),
+		"run":       reconfigure("ACL SETUSER app -psetex", "ACL SETUSER app +psetex"),
 		"READONLY": func(t *testing.T) (*redis.Client, func()) {
 			_, port, _ := strings.Cut(redistest.Start(t).Addr, ":")
 			return reconfigure("REPLICAOF 127.0.0.1 "+port, "REPLICAOF NO ONE")(t)

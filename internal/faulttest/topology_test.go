@@ -164,19 +164,24 @@ func TestDeadShardDegradesOnlyItsKeys(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			cluster := redistest.StartCluster(t, 0)
-			l, dead := newLimiter(t, cluster.Client(), core.WithTimeout(time.Second)), cluster.Nodes[1]
+			client, dead := cluster.Client(), cluster.Nodes[1]
+			l := newLimiter(t, client, core.WithTimeout(time.Second))
 			spread(l)
 			lost := keysOn(t, dead)
 			fail(dead)
 			l.trip(lost[0])
 			time.Sleep(3 * time.Second) // The others agree that it has failed, and the client hears.
 
+			newcomer := newLimiter(t, client, core.WithTimeout(time.Second))
+			newcomer.trip(lost[0])
 			for i := range 60 {
-				want(t, "degraded", l.allow(keyOf(i), ten).Degraded, slices.Contains(lost, keyOf(i)))
+				for _, l := range []limiter{l, newcomer} {
+					want(t, "degraded", l.allow(keyOf(i), ten).Degraded, slices.Contains(lost, keyOf(i)))
+				}
 			}
 			wantErr(t, l.Ping(t.Context()), core.ErrUnavailable)
-			if changes := l.changes(); len(changes) != 1 || changes[0].node != dead.Addr {
-				t.Errorf("reported %v, want only that %s is down", changes, dead.Addr)
+			if lines := l.lines(); len(lines) != 1 || !strings.Contains(lines[0], dead.Addr) {
+				t.Errorf("logged %q, want only that %s is down", lines, dead.Addr)
 			}
 			dead.Restart()
 			l.left(lost[0], ten)

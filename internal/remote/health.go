@@ -58,10 +58,11 @@ func (s *Store) healthOf(name string) *health {
 }
 
 // locate finds a lane's node, and ties the lane to that node's health. A lane
-// that has lost its node keeps the health that it had.
+// that has lost its node keeps the health that it had, and one whose node is down
+// waits for a probe to move it.
 func (s *Store) locate(ctx context.Context, l *lane) (node, error) {
 	node, err := s.topology.locate(ctx, l.tag)
-	if h := l.health.Load(); h == nil || err == nil && h.name != node.name {
+	if h := l.health.Load(); h == nil || err == nil && h.name != node.name && h.cause() == nil {
 		l.health.Store(s.healthOf(node.name))
 	}
 	return node, err
@@ -127,21 +128,32 @@ func (s *Store) watch(h *health) {
 	s.report(h, nil)
 }
 
+// recovered moves the lanes that now work on another node, and reports whether
+// any that remain work too. The client's word is not enough for a move: it names
+// a node at random for a slot whose primary has failed.
 func (s *Store) recovered(h *health) bool {
 	ctx, cancel := context.WithTimeout(s.ctx, s.Timeout)
 	defer cancel()
 	s.topology.refresh()
 
-	var remaining *lane
+	var (
+		remaining *lane
+		home      node
+		stranded  bool
+	)
 	for i := range s.lanes {
-		if l := &s.lanes[i]; l.health.Load() == h {
-			if _, err := s.locate(ctx, l); err != nil {
-				return false
-			}
-			if l.health.Load() == h {
-				remaining = l
-			}
+		l := &s.lanes[i]
+		if l.health.Load() != h {
+			continue
+		}
+		switch node, err := s.topology.locate(ctx, l.tag); {
+		case err == nil && node.name == h.name:
+			remaining, home = l, node
+		case err == nil && s.probe(ctx, l, node) == nil:
+			l.health.CompareAndSwap(h, s.healthOf(node.name))
+		default:
+			stranded = true
 		}
 	}
-	return remaining == nil || s.probe(ctx, remaining) == nil
+	return !stranded && (remaining == nil || s.probe(ctx, remaining, home) == nil)
 }

@@ -1,8 +1,8 @@
 package remote
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -29,44 +29,41 @@ func (s *Store) Ping(ctx context.Context) error {
 	}
 }
 
+// pingNodes tries every lane, since the client may not know which share a node.
 func (s *Store) pingNodes(ctx context.Context) error {
-	lanes := map[string]*lane{}
+	var probes sync.WaitGroup
+	errs, dialled := make([]error, len(s.lanes)), map[string]bool{}
 	for i := range s.lanes {
-		node, err := s.topology.locate(ctx, s.lanes[i].tag)
-		if err != nil {
-			return err
+		l := &s.lanes[i]
+		node, err := s.topology.locate(ctx, l.tag)
+		if errs[i] = err; err != nil {
+			break
 		}
-		lanes[node.name] = &s.lanes[i]
-	}
-	var (
-		probes sync.WaitGroup
-		errs   = make([]error, len(s.lanes))
-		n      int
-	)
-	for name, l := range lanes {
-		result := &errs[n]
-		n++
+		try := s.probe
+		if dialled[node.name] {
+			try = s.rehearse
+		}
+		dialled[node.name] = true
 		probes.Go(func() {
-			if err := s.probe(ctx, l); err != nil {
-				*result = fmt.Errorf("%s: %w", name, err)
+			if err := try(ctx, l, node); err != nil {
+				errs[i] = fmt.Errorf("%s: %w", node.name, err)
 			}
 		})
 	}
 	probes.Wait()
-	return errors.Join(errs...)
+	return cmp.Or(errs...)
 }
 
-// probe makes a call to a lane's node that needs all that a decision needs: the
-// password, scripting, the commands and room to write. Its keys last a millisecond.
-func (s *Store) probe(ctx context.Context, l *lane) error {
-	node, err := s.topology.locate(ctx, l.tag)
-	if err != nil {
-		return err
-	}
+func (s *Store) probe(ctx context.Context, l *lane, node node) error {
 	if err := node.reachable(ctx); err != nil {
 		return err
 	}
+	return s.rehearse(ctx, l, node)
+}
 
+// rehearse makes a call that needs all that a decision needs: the password,
+// scripting, the commands and room to write. Its keys last a millisecond.
+func (s *Store) rehearse(ctx context.Context, l *lane, node node) (err error) {
 	var tickets []*ticket
 	add := func(kind algo.Kind, verb algo.Verb, cost int64, key string) {
 		t, op := new(ticket), algo.Op{Kind: kind, Verb: verb, N: 1, Ceiling: algo.MaxUsed, Cost: cost, Period: 1000, Span: 1}
@@ -85,7 +82,7 @@ func (s *Store) probe(ctx context.Context, l *lane) error {
 	}
 
 	args, _ := new(call).encode(tickets)
-	if _, err = s.eval(ctx, node, args); redis.IsTryAgainError(err) {
+	if _, err = s.eval(ctx, l, node, args); redis.IsTryAgainError(err) {
 		return nil // The node is well, and the slot is moving.
 	}
 	return err

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -38,12 +39,12 @@ func (s *Store) fly(c *call, l *lane, b *batch) {
 		return
 	}
 	if err == nil {
-		err = s.decide(b.ctx, c, node, tickets)
+		err = s.decide(b.ctx, c, l, node, tickets)
 	}
 	if redis.IsTryAgainError(err) {
 		// The slot is moving, and its keys are on two nodes. One key is on one.
 		for i := range tickets {
-			fail(tickets[i:i+1], s.decide(b.ctx, c, node, tickets[i:i+1]))
+			fail(tickets[i:i+1], s.decide(b.ctx, c, l, node, tickets[i:i+1]))
 		}
 		return
 	}
@@ -52,7 +53,7 @@ func (s *Store) fly(c *call, l *lane, b *batch) {
 		return
 	}
 	s.failed(l, b.sent, err)
-	fail(tickets, err)
+	fail(tickets, cmp.Or(l.health.Load().cause(), err))
 }
 
 func fail(tickets []*ticket, err error) {
@@ -64,7 +65,7 @@ func fail(tickets []*ticket, err error) {
 }
 
 // decide makes one script call, and sends it again only while it surely has not run.
-func (s *Store) decide(ctx context.Context, c *call, node node, tickets []*ticket) (err error) {
+func (s *Store) decide(ctx context.Context, c *call, l *lane, node node, tickets []*ticket) (err error) {
 	start := s.Clock.Now()
 	if s.OnCall != nil {
 		defer func() { s.OnCall(len(tickets), time.Duration(s.Clock.Now()-start)*time.Microsecond, err) }()
@@ -74,14 +75,14 @@ func (s *Store) decide(ctx context.Context, c *call, node node, tickets []*ticke
 		s.usesLog.Store(true)
 	}
 
-	reply, err := s.eval(ctx, node, args)
-	for unsent(err) && sleep(ctx, retryPause) {
+	reply, err := s.eval(ctx, l, node, args)
+	for unsent(err) && l.health.Load().cause() == nil && sleep(ctx, retryPause) {
 		s.topology.refresh()
-		if moved, err := s.topology.locate(ctx, args[3].(string)); err == nil {
+		if moved, err := s.locate(ctx, l); err == nil {
 			node = moved
 		}
 		var next error
-		if reply, next = s.eval(ctx, node, args); !errors.Is(next, context.DeadlineExceeded) {
+		if reply, next = s.eval(ctx, l, node, args); !errors.Is(next, context.DeadlineExceeded) {
 			err = next // Running out of time says less than the error before it.
 		}
 	}
@@ -98,7 +99,7 @@ func (s *Store) decide(ctx context.Context, c *call, node node, tickets []*ticke
 	return err
 }
 
-func (s *Store) eval(ctx context.Context, node node, args []any) ([]any, error) {
+func (s *Store) eval(ctx context.Context, l *lane, node node, args []any) ([]any, error) {
 	source, sha := script()
 	args[0], args[1] = "evalsha", sha
 	for client, followed := node.client, false; ; {
@@ -109,7 +110,12 @@ func (s *Store) eval(ctx context.Context, node node, args []any) ([]any, error) 
 		switch err := client.Process(ctx, once{cmd}); {
 		case err == nil:
 			return cmd.Slice()
-		case redirected(err) && !followed:
+		case redirect(err) != "" && !followed:
+			// What goes wrong from here on is no fault of the node that redirected.
+			target := s.healthOf(redirect(err))
+			if l.health.Store(target); target.cause() != nil {
+				return nil, err
+			}
 			client, followed = s.Client, true // It follows the redirect, and learns from it.
 		case redis.HasErrorPrefix(err, "NOSCRIPT") && args[0] == "evalsha":
 			args = append([]any{"eval", source}, args[2:]...)
@@ -119,10 +125,13 @@ func (s *Store) eval(ctx context.Context, node node, args []any) ([]any, error) 
 	}
 }
 
-func redirected(err error) bool {
-	_, moved := redis.IsMovedError(err)
-	_, ask := redis.IsAskError(err)
-	return moved || ask
+// redirect returns the address to which an error sends a command, or "".
+func redirect(err error) string {
+	if addr, moved := redis.IsMovedError(err); moved {
+		return addr
+	}
+	addr, _ := redis.IsAskError(err)
+	return addr
 }
 
 // unsent reports whether an error may pass, and means that the script did not
