@@ -1,0 +1,53 @@
+package main
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/ratelimit/ratelimit/nethttp"
+)
+
+var overheadColumns = []*metric{timeEach, addedTime, addedAllocs}
+
+func adapterRows() []row {
+	rows := mapSlice(frameworks(), func(f framework) row {
+		return row{
+			id: "adapter/" + f.id, title: f.name + " middleware in memory, headers included",
+			work:       workload{callers: 1, keys: 1000, plans: every(ample)},
+			contenders: slices.Concat([]contender{f.bare}, mapSlice(mainAlgorithms, f.ours), f.inMemory),
+			columns:    overheadColumns, targets: []target{times(2, addedTime)},
+		}
+	})
+	bare := outbound("no limiter", func(*site) http.RoundTripper { return instantReply{} }).as(baseline)
+	transports := mapSlice(mainAlgorithms, func(a algorithm) contender {
+		return outbound(a.name, func(s *site) http.RoundTripper {
+			return nethttp.Transport(instantReply{}, observed(s), s.names[0], a.of(s.quota()))
+		})
+	})
+	return append(rows, row{
+		id: "adapter/transport", title: "nethttp.Transport in memory",
+		work:       workload{callers: 1, keys: 1, plans: every(vast)},
+		contenders: append([]contender{bare}, transports...), columns: overheadColumns,
+	}, row{
+		id: "adapter/transport-redis", title: "nethttp.Transport on Redis, 256 callers",
+		work:       workload{backend: oneRedis, callers: 256, keys: 1, plans: every(vast)},
+		contenders: transports, columns: redisColumns(),
+	})
+}
+
+func outbound(name string, build func(*site) http.RoundTripper) contender {
+	return contender{name: name, open: func(s *site) func() decider {
+		transport, request := build(s), new(http.Request)
+		return shared(func(int) (bool, error) {
+			_, err := transport.RoundTrip(request)
+			return true, err
+		})
+	}}
+}
+
+// instantReply stands for the network, which the row is not about.
+type instantReply struct{}
+
+func (instantReply) RoundTrip(r *http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody, Request: r}, nil
+}

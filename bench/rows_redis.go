@@ -1,0 +1,131 @@
+package main
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/ratelimit/ratelimit/core"
+)
+
+func redisColumns(more ...*metric) []*metric {
+	return append([]*metric{rate, p99, redisCPU}, more...)
+}
+
+func redisRows() []row {
+	everyone := slices.Concat(allOurs(), redisPeers())
+	usual := slices.Concat(ours(), redisPeers())
+	// throttled needs three round trips, and would only lengthen the other rows.
+	fast := slices.Concat(ours(), scriptPeers(pooled, pipelined))
+	return []row{{
+		id: "redis/keys", title: "Redis, 100,000 keys, 256 callers",
+		work:       workload{backend: oneRedis, callers: 256, keys: 100_000, plans: every(hourly)},
+		contenders: everyone, columns: redisColumns(garbage),
+		targets: []target{times(2, rate), times(1, p99), times(2, redisCPU)},
+	}, {
+		id: "redis/16-callers", title: "Redis, 100,000 keys, 16 callers",
+		work:       workload{backend: oneRedis, callers: 16, keys: 100_000, plans: every(hourly)},
+		contenders: fast, columns: redisColumns(), targets: []target{times(1.2, rate)},
+	}, {
+		id: "redis/one-caller", title: "Redis, 10,000 keys, one caller",
+		work:       workload{backend: oneRedis, callers: 1, keys: 10_000, plans: every(daily)},
+		contenders: usual, columns: redisColumns(), targets: []target{times(0.9, rate)},
+	}, {
+		id: "redis/hot-key", title: "Redis, one hot key under its limit, 256 callers",
+		work:       workload{backend: oneRedis, callers: 256, keys: 1, plans: every(vast)},
+		contenders: everyone, columns: redisColumns(), targets: []target{times(10, rate)},
+	}, {
+		id: "redis/flood", title: "Redis, a flood from 100 refused keys, 256 callers",
+		// The flood pauses while others take their turns, so the warm-up must start it anew.
+		work: workload{backend: oneRedis, callers: 256, keys: 100, plans: every(quota{10, day}),
+			history: 10, warmUp: 200 * time.Millisecond},
+		contenders: slices.Concat(
+			mapSlice(mainAlgorithms, func(a algorithm) contender { return a.contender(observed) }),
+			redisPeers()),
+		columns: redisColumns(reach), targets: []target{times(30, rate), under(0.01, reach)},
+	}, {
+		id: "redis/three-limits", title: "Redis, three limits a request, 10,000 keys, 256 callers",
+		work: workload{backend: oneRedis, callers: 256, keys: 10_000,
+			plans: every(daily, quota{5000, 7 * day}, quota{20_000, 30 * day})},
+		contenders: fast, columns: redisColumns(), targets: []target{times(2.5, rate)},
+	}, {
+		id: "redis/distant", title: "Redis with 1 ms of added round trip, 10,000 keys, 256 callers",
+		work:       workload{backend: distantRedis, callers: 256, keys: 10_000, plans: every(daily)},
+		contenders: slices.Concat(fast, scriptPeers(fullDuplex)),
+		columns:    redisColumns(roundTrip), targets: []target{times(1, rate)},
+	}, {
+		id: "redis/cluster", title: "Cluster of three, 100,000 keys, 256 callers",
+		work:       workload{backend: redisCluster, callers: 256, keys: 100_000, plans: every(hourly)},
+		contenders: fast, columns: redisColumns(), targets: []target{times(1, rate)},
+	}, {
+		id: "redis/size", title: "Redis memory per key, after one request each",
+		work:       workload{backend: oneRedis, callers: 256, keys: 25_000, plans: every(hourly)},
+		contenders: slices.Concat(sizedAlgorithms(), scriptPeers(pooled), []contender{throttledPeer()}),
+		harness:    redisSize, columns: []*metric{bytesPerKey},
+		targets: []target{times(1/1.25, bytesPerKey).against("redis_rate")},
+	}, {
+		id: "redis/outage", title: "A stalled Redis, once the limiter has noticed, 1,000 keys, one caller",
+		work: workload{backend: stalledRedis, callers: 1, keys: 1000, plans: every(ample)},
+		contenders: []contender{
+			duringOutage("sliding window", slidingWindow, core.FailLocal),
+			duringOutage("token bucket", tokenBucket, core.FailLocal),
+			duringOutage("fixed window", fixedWindow, core.FailLocal),
+			duringOutage("FailOpen", slidingWindow, core.FailOpen),
+			duringOutage("FailClosed", slidingWindow, core.FailClosed),
+		},
+		columns: []*metric{timeEach, p99, allocs},
+	}}
+}
+
+// sizedAlgorithms holds counters and buckets to a size. A log's grows with its use.
+func sizedAlgorithms() []contender {
+	return mapSlice(allOurs(), func(c contender) contender {
+		if c.name == slidingWindow.name || c.name == slidingLog.name {
+			return c.as(beside)
+		}
+		return c.as(held)
+	})
+}
+
+// redisSize takes what a flush frees, which counts Redis's tables and no client's buffers.
+func redisSize(s *site, c contender) sampler {
+	flush := func() (freed float64) {
+		before := s.info("memory", "used_memory")
+		s.must(s.nodes[0].Do(ctx, "FLUSHALL", "SYNC").Err())
+		return before - s.info("memory", "used_memory")
+	}
+	flush() // Redis allocates statistics for a command when it first runs it.
+	newLoad(s, c).fill()
+	keys, err := s.nodes[0].DBSize(ctx).Result()
+	s.must(err)
+	if keys != int64(s.keys) {
+		s.Fatalf("Redis holds %d keys, not %d", keys, s.keys)
+	}
+	size := flush() / float64(keys)
+	return func() figures { return figures{bytesPerKey: size} }
+}
+
+// duringOutage counts a request as admitted if it got its policy's answer.
+func duringOutage(name string, a algorithm, policy core.Outage) contender {
+	return contender{name: name, refills: a.refills, open: func(s *site) func() decider {
+		l := s.limiter(core.WithOutage(policy), core.WithLogger(slog.New(slog.DiscardHandler)))
+		limits := []core.Limit{a.of(s.quota())}
+		decide := func(key int) (bool, error) {
+			d, err := l.Allow(ctx, s.names[key], limits...)
+			if policy == core.FailClosed {
+				return errors.Is(err, core.ErrUnavailable), nil
+			}
+			return d.Allowed && d.Degraded, err
+		}
+		// The limiter has noticed when it answers without waiting for its timeout.
+		for range 20 {
+			start := time.Now()
+			if _, _ = l.Peek(ctx, "", limits...); time.Since(start) < 100*time.Millisecond {
+				return shared(decide)
+			}
+		}
+		s.Fatalf("still waiting for a stalled Redis after 20 timeouts")
+		return nil
+	}}
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+//go:embed wrk.lua
+var wrkScript []byte
+
+func serverRows() []row {
+	return mapSlice(frameworks(), func(f framework) row {
+		return row{
+			id: "server/" + f.id, title: f.name + " server on Redis under wrk, 10,000 clients, 256 connections",
+			work:       workload{backend: oneRedis, callers: 256, keys: 10_000, plans: every(daily)},
+			contenders: append([]contender{f.bare, f.ours(slidingWindow)}, f.onRedis...),
+			harness:    underWrk, columns: []*metric{served, p99, redisCPU}, targets: []target{compare(served)},
+		}
+	})
+}
+
+// underWrk samples a real server on loopback. Its clients share an address, so a
+// header tells them apart.
+func underWrk(s *site, c contender) sampler {
+	if _, err := exec.LookPath("wrk"); err != nil {
+		s.Skipf("wrk is not on PATH")
+	}
+	script := s.writeFile("wrk.lua", wrkScript)
+	s.keyHeader = "X-Client"
+	service, limited := c.serve(s), c.role != baseline
+	c.open = func(s *site) func() decider { return service.callers(s, limited) }
+	newLoad(s, c).fill()
+	url := service.listen(s)
+	seconds := int(math.Ceil(s.sample.Seconds()))
+
+	return func() figures {
+		bounded, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+time.Minute)
+		defer cancel()
+		finish := s.watchRedis()
+		out, err := exec.CommandContext(bounded, "wrk", "--threads=1", "--timeout=30", "--script="+script,
+			"--connections="+strconv.Itoa(s.callers), "--duration="+strconv.Itoa(seconds),
+			url, "--", s.keyHeader, strconv.Itoa(s.keys)).CombinedOutput()
+		var requests, failures, micros, p99Micros float64
+		if err == nil {
+			_, line, _ := strings.Cut(string(out), "figures:")
+			_, err = fmt.Sscan(line, &requests, &failures, &micros, &p99Micros)
+		}
+		// No client comes near its limit, so every request must pass.
+		if err != nil || failures > 0 || requests == 0 {
+			s.Fatalf("wrk did not get 200 for every request (%v):\n%s", err, out)
+		}
+		f := finish(requests)
+		f[served], f[p99] = requests/micros*1e6, p99Micros*1e3
+		if !limited {
+			delete(f, redisCPU)
+		} else if keys := s.nodes[0].DBSize(ctx).Val(); keys != int64(s.keys) {
+			s.Fatalf("Redis holds %d keys for %d clients", keys, s.keys)
+		}
+		return f
+	}
+}
+
+// writeFile returns the path of a file that lasts until the row ends.
+func (s *scope) writeFile(name string, content []byte) string {
+	dir, err := os.MkdirTemp("", "bench-")
+	s.must(err)
+	s.Cleanup(func() { _ = os.RemoveAll(dir) })
+	path := filepath.Join(dir, name)
+	s.must(os.WriteFile(path, content, 0o600))
+	return path
+}
