@@ -82,8 +82,9 @@ func (c *Charge) Of(check int) (Decision, Limit) {
 
 // Settle corrects the cost of one check of an allowed request. A higher cost is
 // charged now, into debt if need be. The difference to a lower one goes back to
-// the window that was charged, if that is still open; a refund to a key with
-// nothing left takes 100 ms, as [Limiter.Reset] does.
+// the window that was charged, if that is still open, or to a bucket as far as it
+// has not refilled. A refund to a key with nothing left takes 100 ms, as
+// [Limiter.Reset] does.
 //
 // Only the first Settle or Refund of a check has any effect. The correction is
 // sent even if ctx has ended.

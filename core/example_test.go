@@ -115,9 +115,8 @@ func ExampleConcurrent() {
 		log.Print(err)
 	}
 	third, _ := limiter.AllowAll(ctx, export)
-	defer third.Release()
-	fmt.Println(first.Allowed, second.Allowed, third.Allowed)
-	// Output: true false true
+	fmt.Println(first.Allowed, second.Allowed, third.Allowed, third.Release())
+	// Output: true false true <nil>
 }
 
 func ExampleBan() {

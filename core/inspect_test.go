@@ -15,7 +15,7 @@ func TestInspectShowsEachLimitApart(t *testing.T) {
 	onEveryStore(t, func(s store) {
 		limits := parsed(s.T, "2/min, 5/h log, 3 concurrent, ban 1d after 1/min")
 		check := core.NewCheck("k", limits...).Named("api")
-		defer s.charge(check.Cost(2)).Release()
+		s.charge(check.Cost(2))
 		s.charge(check)
 
 		usages, err := s.Inspect(s.Context(), check)

@@ -37,7 +37,7 @@ func liveHeap() int {
 }
 
 func TestMemoryIsBoundedAndIdleKeysAreFreed(t *testing.T) {
-	const maxKeys = 20_000
+	const maxKeys = 10_000
 	for _, limit := range parsed(t, "9/min, 9/min fixed, 9/min burst 9") {
 		inMemory(t, maxKeys, func(s store) {
 			empty := liveHeap()

@@ -77,7 +77,7 @@ func TestKeyLivesUntilItEqualsAFreshOne(t *testing.T) {
 		"3/s burst 1": third, "3/s queue 1": third, "1000000/s gcra 5": time.Microsecond, "3 concurrent": 30 * sec,
 		"0/s, ban 1h after 2/min": minute, "0/s, ban 1h after 1/min": hour,
 	}, func(s store, life time.Duration) {
-		defer s.charge(core.NewCheck("k", parsed(s.T, s.row)...)).Release()
+		s.charge(core.NewCheck("k", parsed(s.T, s.row)...))
 		if ttl := s.server.TTL(s.keys()[0]); ttl < life || ttl > life+2*ms {
 			s.Errorf("the TTL is %v, want just over %v", ttl, life)
 		}

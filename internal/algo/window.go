@@ -44,7 +44,7 @@ func (s *Step) takeWindow(state *[]byte, now int64, write bool) {
 			used = 0
 		} else if latest > now+s.Period {
 			*state = nil
-			b, first, last, latest = startWindow(state, now, used), headerSize, headerSize, now
+			b, first, latest = startWindow(state, now, used), headerSize, now
 		}
 	}
 

@@ -47,9 +47,10 @@ func (s *Store) Decide(steps []algo.Step) {
 		release(e, step, now)
 		return
 	}
-	for group, rest := steps, steps; len(rest) > 0; {
-		group, rest = algo.FirstGroup(rest)
+	for len(steps) > 0 {
+		group, rest := algo.FirstGroup(steps)
 		s.decideGroup(group)
+		steps = rest
 	}
 }
 

@@ -22,6 +22,8 @@ import (
 
 var diffSeeds = flag.Uint64("seeds", 24, "how many scenarios of each kind the differential test runs")
 
+var diffSHA = redis.NewScript(lua.Decide()).Hash()
+
 // A diffWorld says what may befall a scenario besides requests.
 type diffWorld struct {
 	name               string
@@ -57,7 +59,7 @@ func TestLuaDecidesAsTheModelAndStoresWhatGoReplays(t *testing.T) {
 
 func diffOnServer(t *testing.T, server *algotest.Server, world diffWorld, seeds uint64) {
 	server.KeepExpired = world.stepsBack // An expired key cannot come back with the clock.
-	sha := server.Client.ScriptLoad(t.Context(), lua.Decide()).Val()
+	server.Client.ScriptLoad(t.Context(), lua.Decide())
 	var c call
 	for seed := range seeds {
 		server.Client.FlushAll(t.Context())
@@ -67,8 +69,53 @@ func diffOnServer(t *testing.T, server *algotest.Server, world diffWorld, seeds 
 			if world.corrupt {
 				s.corrupt(server.Client)
 			}
-			s.send(server, &c, sha, batch)
+			s.send(server, &c, batch)
 		})
+	}
+}
+
+// Random damage seldom hits a field whole, so this puts each at both of its extremes.
+func TestLuaAndGoAgreeOnEveryExtremeOfAField(t *testing.T) {
+	server, ctx := algotest.Real(t), t.Context()
+	server.Client.ScriptLoad(ctx, lua.Decide())
+	s := newDiffScenario(t, diffWorld{name: "extremes", stepsBack: true}, 0)
+	server.Now = func() time.Time { return time.UnixMicro(s.now) }
+	var c call
+	for _, limit := range s.limits[:4] { // one of each format
+		limit.N, limit.Capacity, limit.Ceiling, limit.Key.Client = 60, 60, 60, diffVictim
+		key := diffKey(limit.Key)
+		ask := func(verb algo.Verb, cost int64) {
+			batch := [][]algo.Step{{limit}}
+			step := &batch[0][0]
+			step.Verb, step.Cost = verb, cost
+			if s.send(server, &c, batch); !diffAgrees(*step, algo.Step{}) {
+				t.Fatalf("%s: %+v", key, step.Outcome)
+			}
+			s.now++
+		}
+		for _, field := range [][2]int{{0, 7}, {1, 7}, {1, 8}, {7, 13}, {7, 14}, {8, 14}, {13, 20}, {14, 20}, {20, 26}} {
+			for variant := range 8 {
+				fill, charges, back := []string{"\x00", "\xff"}[variant&1], 1+variant&2, int64(variant/4)*3*limit.Period
+				damage := func(text string) string {
+					from, to := min(field[0], len(text)), min(field[1], len(text))
+					return text[:from] + strings.Repeat(fill, to-from) + text[to:]
+				}
+				server.Client.Del(ctx, key)
+				for range charges {
+					s.now += limit.Period / 10
+					ask(algo.Take, 20)
+				}
+				if limit.Kind == algo.Log {
+					member := server.Client.ZPopMax(ctx, key).Val()[0]
+					server.Client.ZAdd(ctx, key, redis.Z{Score: member.Score, Member: damage(member.Member.(string))})
+				} else {
+					server.Client.Set(ctx, key, damage(server.Client.Get(ctx, key).Val()), 0)
+				}
+				s.now -= back
+				ask(algo.Peek, 1)
+				ask(algo.Take, 20)
+			}
+		}
 	}
 }
 
@@ -273,7 +320,7 @@ func diffKey(k statekey.Key) string {
 }
 
 // send decides a batch in one script call, and checks what that left in Redis.
-func (s *diffScenario) send(server *algotest.Server, c *call, sha string, batch [][]algo.Step) {
+func (s *diffScenario) send(server *algotest.Server, c *call, batch [][]algo.Step) {
 	var tickets []*ticket
 	for _, steps := range batch {
 		t := new(ticket)
@@ -283,7 +330,7 @@ func (s *diffScenario) send(server *algotest.Server, c *call, sha string, batch 
 		tickets = append(tickets, t)
 	}
 	args, views := c.encode(tickets)
-	args[0], args[1] = "evalsha", sha
+	args[0], args[1] = "evalsha", diffSHA
 	reply, err := server.Client.Do(s.t.Context(), args...).Slice()
 	if err == nil {
 		_, err = c.replay(reply, views)

@@ -28,7 +28,8 @@ func (id ID) Join(next ID) ID {
 	return ID{id.With(next.High).High, bits.RotateLeft64(id.Low, 1) + next.Low}
 }
 
-// An Entry's fields belong to whoever has locked it.
+// An Entry is what the table holds for one ID. Its fields belong to
+// whoever has locked it.
 type Entry[V any] struct {
 	id      ID
 	mu      sync.Mutex
