@@ -11,7 +11,6 @@ import (
 
 	"github.com/ratelimit/ratelimit/internal/httpview"
 	"github.com/ratelimit/ratelimit/internal/known"
-	"github.com/ratelimit/ratelimit/keyfunc"
 )
 
 // A Client is somebody as an operator knows them. Set the fields that the rule in
@@ -30,11 +29,12 @@ type Client struct {
 	// Route is the pattern that [keyfunc.Route] finds.
 	Route  string
 	Header http.Header
-	// Values holds request values, such as a plan's name, by their string keys.
+	// Values holds request values, such as a plan's name, by their string keys or
+	// the names that [ContextKey] gives them.
 	Values map[string]string
 }
 
-func (c Client) request(proxies *keyfunc.Proxies) (*request, error) {
+func (c Client) request(s *settings) (*request, error) {
 	target, err := url.ParseRequestURI(cmp.Or(strings.TrimSpace(c.URL), "/"))
 	if err != nil {
 		return nil, fmt.Errorf("ratelimit: the client's URL: %w", err)
@@ -43,7 +43,7 @@ func (c Client) request(proxies *keyfunc.Proxies) (*request, error) {
 		Method: strings.ToUpper(cmp.Or(c.Method, http.MethodGet)), URL: target, Pattern: c.Route,
 		Host: cmp.Or(target.Host, c.Header.Get("Host")), Header: c.Header,
 	}
-	req := &request{Source: clientView{httpview.View{Request: r}, c}}
+	req := &request{Source: clientView{httpview.View{Request: r}, c, s.contextKeys}}
 
 	// Without an address the client stays unknown, so that a key which needs one
 	// is missing rather than wrong.
@@ -53,7 +53,7 @@ func (c Client) request(proxies *keyfunc.Proxies) (*request, error) {
 	if network, err := netip.ParsePrefix(r.RemoteAddr); err == nil && network.Addr().Is6() {
 		r.RemoteAddr = network.Addr().String()
 	}
-	if req.client = proxies.Client(req.Source); !req.client.IP.IsValid() && !strings.EqualFold(r.RemoteAddr, "unix") {
+	if req.client = s.proxies.Client(req.Source); !req.client.IP.IsValid() && !strings.EqualFold(r.RemoteAddr, "unix") {
 		return nil, fmt.Errorf("%w: %q is not an IP address", ErrNoKey, c.Address)
 	}
 	return req, nil
@@ -61,7 +61,8 @@ func (c Client) request(proxies *keyfunc.Proxies) (*request, error) {
 
 type clientView struct {
 	httpview.View
-	client Client
+	client      Client
+	contextKeys map[string]any
 }
 
 func (clientView) Context() context.Context { return context.Background() }
@@ -70,8 +71,10 @@ func (v clientView) Value(key any) any {
 	if key == (known.APIKey{}) {
 		return v.client.APIKey
 	}
-	if name, ok := key.(string); ok && v.client.Values[name] != "" {
-		return v.client.Values[name]
+	for name, value := range v.client.Values {
+		if value != "" && (key == name || key == v.contextKeys[name]) {
+			return strings.TrimSpace(value)
+		}
 	}
-	return v.client.User
+	return strings.TrimSpace(v.client.User)
 }

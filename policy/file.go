@@ -33,17 +33,15 @@ var (
 // A file turns YAML into the options and rules that code would give.
 type file struct {
 	reader
-	contextKeys map[string]keyfunc.Func
+	contextKeys map[string]any
 	options     []Option
 	rules       ruleSet
 }
 
 func parseFile(source []byte, opts []Option) (*edition, error) {
-	coded := settings{contextKeys: map[string]keyfunc.Func{}}
-	for _, opt := range opts {
-		if err := opt(&coded); err != nil {
-			return nil, err
-		}
+	coded, err := apply(opts...)
+	if err != nil {
+		return nil, err
 	}
 	root, err := parseYAML(source)
 	if err != nil {
@@ -169,6 +167,7 @@ func (f *file) limits(n *yaml.Node) []core.Limit {
 	// Parsed as one, since YAML would cut [1,000/h] in two.
 	limits, err := core.Parse(strings.Join(text, "; "))
 	f.check(n, err)
+	f.values += len(limits)
 	return limits
 }
 

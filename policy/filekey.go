@@ -2,16 +2,27 @@ package policy
 
 import (
 	"cmp"
+	"net/http"
 	"regexp"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/ratelimit/ratelimit/keyfunc"
 )
 
 const maxKeyDepth = 4
 
-var keyWords = regexp.MustCompile(`(?s)^([^\s:]*)[\s:]*(.*)$`)
+// keyForm allows no space or comma in a name, so that "user:org, ip" is an error
+// rather than a name that no request has.
+var keyForm = regexp.MustCompile(`^(\w+)(?:\s*:\s*([^\s,]+))?$`)
+
+func splitKey(text string) (kind, name string) {
+	if m := keyForm.FindStringSubmatch(text); m != nil {
+		return fold(m[1]), m[2]
+	}
+	return "", ""
+}
 
 // key reads a word such as "ip" or "header:X-Org", a list of keys to join, or a
 // mapping of "first" to a list, or of "digest" to a key.
@@ -55,8 +66,7 @@ func (f *file) keys(n *yaml.Node, depth int) (keys []keyfunc.Func) {
 
 func (f *file) keyWord(n *yaml.Node) keyfunc.Func {
 	text := f.text(n)
-	m := keyWords.FindStringSubmatch(text)
-	kind, name := fold(m[1]), m[2]
+	kind, name := splitKey(text)
 	plain := map[string]func() keyfunc.Func{"ip": keyfunc.IP, "global": keyfunc.Global, "route": keyfunc.Route, "bearer": keyfunc.Bearer}
 	named := map[string]func(string) keyfunc.Func{"header": keyfunc.Header, "query": keyfunc.Query, "cookie": keyfunc.Cookie}
 	switch {
@@ -67,21 +77,33 @@ func (f *file) keyWord(n *yaml.Node) keyfunc.Func {
 	case kind == "api_key":
 		return keyfunc.APIKey(cmp.Or(name, "X-API-Key"))
 	case kind == "user" && f.contextKeys[cmp.Or(name, "user")] != nil:
-		return f.contextKeys[cmp.Or(name, "user")]
+		return keyfunc.User(f.contextKeys[cmp.Or(name, "user")])
 	case kind == "user":
 		return keyfunc.User(cmp.Or(name, "user"))
 	}
 	f.fail(n, "unknown key %q: expected ip, user, user:NAME, api_key, api_key:HEADER, bearer, "+
-		"header:NAME, query:NAME, cookie:NAME, route or global", text)
+		"header:NAME, query:NAME, cookie:NAME, route or global, or a list such as [user, ip]", text)
 	return nil
 }
 
 // planKey reads a key whose value is not secret, and so can name a plan.
 func (f *file) planKey(n *yaml.Node) keyfunc.Func {
-	switch text := f.text(n); fold(keyWords.FindStringSubmatch(text)[1]) {
-	case "user", "header", "query":
-	default:
+	text := f.text(n)
+	switch kind, name := splitKey(text); {
+	case kind == "header" && isSecret(name):
+		f.fail(n, "a plan cannot be named by %q, which is a credential", text)
+	case kind != "user" && kind != "header" && kind != "query":
 		f.fail(n, "a plan cannot be named by %q: expected user:NAME, header:NAME or query:NAME", text)
 	}
 	return f.key(n, 0)
+}
+
+// isSecret reports whether keyfunc.Header hides a header's value.
+func isSecret(header string) bool {
+	if !httpguts.ValidHeaderFieldName(header) {
+		return false
+	}
+	probe := Client{Header: http.Header{http.CanonicalHeaderKey(header): {"x"}}}
+	req, _ := probe.request(new(settings))
+	return keyfunc.Header(header)(req).Value() == ""
 }

@@ -58,7 +58,8 @@ func (p *Policy) Reload() error {
 //
 // It reads the file four times a second, which no rename or swap of symlinks can
 // confuse, and waits for two readings to agree, so that it skips a file that is
-// being written.
+// being written. A writer that pauses for longer, at a point where the file is
+// valid, has that part applied until it goes on: replace the file by a rename.
 func (p *Policy) Watch(ctx context.Context) error {
 	if p.path == "" {
 		return errNoFile
@@ -68,7 +69,7 @@ func (p *Policy) Watch(ctx context.Context) error {
 	var (
 		previous    []byte
 		previousErr string
-		agreed      int
+		rejected    bool // and logged, so it waits for the next change
 	)
 	for {
 		select {
@@ -78,14 +79,13 @@ func (p *Policy) Watch(ctx context.Context) error {
 		}
 		p.reloading.Lock()
 		source, err := p.read()
-		if agreed++; !bytes.Equal(source, previous) || fmt.Sprint(err) != previousErr {
-			previous, previousErr, agreed = source, fmt.Sprint(err), 1
-		}
-		if agreed == 2 && !bytes.Equal(source, p.current.Load().source) {
+		if !bytes.Equal(source, previous) || fmt.Sprint(err) != previousErr {
+			previous, previousErr, rejected = source, fmt.Sprint(err), false
+		} else if !rejected && !bytes.Equal(source, p.current.Load().source) {
 			if err == nil {
 				err = p.adopt(source)
 			}
-			_ = p.logReload(err)
+			rejected = p.logReload(err) != nil
 		}
 		p.reloading.Unlock()
 	}

@@ -54,7 +54,8 @@ type Explanation struct {
 	Rule   string
 	Effect Effect
 	Shadow bool
-	// Key, Cost and Limits are set if the Effect is [Charged].
+	// Key, Cost and Limits are set if the Effect is [Charged]. Key is empty if it
+	// would be the address of a Client that has none.
 	Key    string
 	Cost   int64
 	Limits []core.Limit
@@ -67,7 +68,7 @@ func (p *Policy) Explain(c Client) ([]Explanation, error) {
 	if edition.rules == nil {
 		return nil, errNoFile
 	}
-	req, err := c.request(&edition.proxies)
+	req, err := c.request(&edition.settings)
 	if err != nil {
 		return nil, err
 	}
@@ -85,10 +86,20 @@ func (p *Policy) Explain(c Client) ([]Explanation, error) {
 // Usage returns where a client stands under each limit of a rule, in the plan
 // that the client's fields select. It charges nothing.
 func (p *Policy) Usage(ctx context.Context, name string, c Client) ([]core.Usage, error) {
+	type budget struct {
+		key    string
+		limit  core.Limit
+		shadow bool
+	}
 	var all []core.Usage
+	seen := map[budget]bool{} // Rules of one name may share one.
 	err := p.forClient(name, c, func(r *rule, t terms) error {
 		usages, err := p.limiter.Inspect(ctx, r.check(t))
-		all = append(all, usages...)
+		for _, u := range usages {
+			if b := (budget{u.Key, u.Under, r.shadow}); !seen[b] {
+				seen[b], all = true, append(all, u)
+			}
+		}
 		return err
 	})
 	return all, err
@@ -113,7 +124,7 @@ func (p *Policy) forClient(name string, c Client, f func(*rule, terms) error) er
 	if len(rules) == 0 {
 		return fmt.Errorf("%w: %q", ErrUnknownRule, name)
 	}
-	req, err := c.request(&p.current.Load().proxies)
+	req, err := c.request(&p.current.Load().settings)
 	if err != nil {
 		return err
 	}
@@ -122,6 +133,7 @@ func (p *Policy) forClient(name string, c Client, f func(*rule, terms) error) er
 		// An exemption hides nothing from an operator, and a cost is of no interest.
 		plain := &rule{Rule: r.Rule}
 		plain.except, plain.cost = nil, nil
+		req.pattern = r.patternFor(req.Source)
 		if t, _ := plain.terms(req); t.key != "" {
 			if err = f(r, t); err != nil {
 				return err

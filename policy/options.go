@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"reflect"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -20,21 +21,34 @@ type settings struct {
 	proxies     keyfunc.Proxies
 	style       HeaderStyle
 	exempt      []Match
-	contextKeys map[string]keyfunc.Func
+	contextKeys map[string]any // as context.Value takes them
 }
 
-func newSettings(opts []Option) (settings, error) {
-	s := settings{contextKeys: map[string]keyfunc.Func{}}
+// apply checks each option by itself; newSettings also checks them together.
+func apply(opts ...Option) (settings, error) {
+	s := settings{contextKeys: map[string]any{}}
 	for _, opt := range opts {
+		if opt == nil {
+			return s, errors.New("an option is nil")
+		}
 		if err := opt(&s); err != nil {
 			return s, err
 		}
 	}
+	return s, nil
+}
+
+func newSettings(opts []Option) (settings, error) {
+	s, err := apply(opts...)
 	switch p := &s.proxies; {
-	case p.Header != "" && p.Hops > 0:
-		return s, errors.New("trust either a header or a number of hops, not both")
+	case err != nil:
+		return s, err
 	case p.Header != "" && !s.trustsProxies():
 		return s, fmt.Errorf("any client can send %s: name the trusted proxies that set it", p.Header)
+	case p.Header == "X-Forwarded-For":
+		p.Header = "" // It is a list, and the default.
+	case p.Header != "" && p.Hops > 0:
+		return s, errors.New("trust either a header or a number of hops, not both")
 	}
 	return s, nil
 }
@@ -87,8 +101,6 @@ func TrustHeader(name string) Option {
 			return fmt.Errorf("trusted header: %q is not a header's name", name)
 		case h == "Forwarded":
 			return errors.New("trusted header: Forwarded is not supported; name one that holds a plain address")
-		case h == "X-Forwarded-For":
-			s.proxies.Header = "" // It is a list, and the default.
 		}
 		return nil
 	}
@@ -125,11 +137,13 @@ func Exempt(matches ...Match) Option {
 
 // ContextKey tells a policy file what "user:name" means, where authentication
 // stores that value under a key that is not the string name itself. Plain "user"
-// is "user:user".
+// is "user:user". The name serves in [Client.Values] too.
 func ContextKey(name string, key any) Option {
-	find := keyfunc.User(key)
 	return func(s *settings) error {
-		s.contextKeys[name] = find
+		if key == nil || !reflect.ValueOf(key).Comparable() {
+			return fmt.Errorf("context key %q: %#v cannot be one", name, key)
+		}
+		s.contextKeys[name] = key
 		return nil
 	}
 }

@@ -18,6 +18,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -65,5 +66,5 @@ func newPolicy(l *core.Limiter, opts []Option) *Policy {
 	if l == nil {
 		panic(fmt.Errorf("%w: the limiter is nil", ErrInvalid))
 	}
-	return &Policy{limiter: l, options: opts, coded: map[string]*rule{}}
+	return &Policy{limiter: l, options: slices.Clone(opts), coded: map[string]*rule{}}
 }

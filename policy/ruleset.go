@@ -29,6 +29,7 @@ type ruleSet struct {
 	rules      []*rule
 	everywhere []*routes.Pattern // a blank one for each rule without routes
 	limits     int               // among those
+	routed     int               // the most limits of any one other rule
 	table      *routes.Table     // nil if no rule has routes
 }
 
@@ -36,7 +37,7 @@ func (s *ruleSet) add(r Rule) error {
 	if strings.TrimSpace(r.name) == "" {
 		return errors.New("a rule has no name")
 	}
-	if err := cmp.Or(r.err, core.Validate(r.limits...), checkMatches(r.except), s.route(&r)); err != nil {
+	if err := cmp.Or(r.err, core.Validate(r.limits...), checkMatches(r.except), s.route(&r), s.count(&r)); err != nil {
 		return fmt.Errorf("rule %q: %w", r.name, err)
 	}
 	s.rules = append(s.rules, &rule{Rule: r})
@@ -46,9 +47,6 @@ func (s *ruleSet) add(r Rule) error {
 func (s *ruleSet) route(r *Rule) error {
 	if len(r.routes) == 0 {
 		s.everywhere = append(s.everywhere, &routes.Pattern{Owner: len(s.rules)})
-		if s.limits += len(r.limits); s.limits > maxLimits {
-			return fmt.Errorf("more than %d limits would apply to one request", maxLimits)
-		}
 		return nil
 	}
 	if s.table == nil {
@@ -62,6 +60,24 @@ func (s *ruleSet) route(r *Rule) error {
 	return nil
 }
 
+// count refuses a set that is sure to be too much for one call. Routes that
+// overlap can still make it so, and that request gets a 500.
+func (s *ruleSet) count(r *Rule) error {
+	most := len(r.limits)
+	for _, plan := range r.plans {
+		most = max(most, len(plan))
+	}
+	if len(r.routes) == 0 {
+		s.limits += most
+	} else {
+		s.routed = max(s.routed, most)
+	}
+	if s.limits+s.routed > maxLimits {
+		return fmt.Errorf("more than %d limits would apply to one request", maxLimits)
+	}
+	return nil
+}
+
 // match returns a pattern for each rule that covers a request, in the order of
 // the rules. It may use the room in buffer.
 func (s *ruleSet) match(buffer []*routes.Pattern, r keyfunc.Source) []*routes.Pattern {
@@ -71,6 +87,16 @@ func (s *ruleSet) match(buffer []*routes.Pattern, r keyfunc.Source) []*routes.Pa
 	found := s.table.Match(append(buffer, s.everywhere...), r)
 	slices.SortStableFunc(found, func(a, b *routes.Pattern) int { return a.Owner - b.Owner })
 	return slices.CompactFunc(found, func(a, b *routes.Pattern) bool { return a.Owner == b.Owner })
+}
+
+// patternFor returns the pattern by which the rule alone covers a request, if any.
+func (r *rule) patternFor(src keyfunc.Source) string {
+	var alone ruleSet
+	_ = alone.route(&r.Rule) // It has passed before.
+	if found := alone.match(nil, src); len(found) > 0 {
+		return found[0].Text
+	}
+	return ""
 }
 
 // A request is a Source as key functions see it.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -31,34 +32,66 @@ type reader struct {
 	values int
 }
 
-var yamlLine = regexp.MustCompile(`line (\d+): (.*)`)
-
-// yamlError moves the line out of the YAML library's message.
-func yamlError(err error) error {
-	m := yamlLine.FindStringSubmatch(err.Error())
-	if m == nil {
-		return &lineError{1, err}
+// parseYAML returns the root of the one document, or nil if there is none.
+func parseYAML(source []byte) (*yaml.Node, error) {
+	documents, err := decode(source)
+	switch {
+	case err != nil:
+		return nil, locate(source, err)
+	case len(documents) == 0:
+		return nil, nil
+	case len(documents) > 1:
+		return nil, &lineError{documents[1].Line, errors.New("a second YAML document begins; a policy is one")}
 	}
-	line, _ := strconv.Atoi(m[1])
-	return &lineError{line, errors.New(m[2])}
+	return documents[0].Content[0], nil
 }
 
-func parseYAML(source []byte) (*yaml.Node, error) {
-	var root *yaml.Node
+// decode returns the documents that are not empty.
+func decode(source []byte) (documents []*yaml.Node, err error) {
 	for decoder := yaml.NewDecoder(bytes.NewReader(source)); ; {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
+		document := new(yaml.Node)
+		switch err := decoder.Decode(document); {
 		case errors.Is(err, io.EOF):
-			return root, nil
+			return documents, nil
 		case err != nil:
-			return nil, yamlError(err)
-		case document.Content[0].Tag == "!!null":
-		case root != nil:
-			return nil, &lineError{document.Line, errors.New("a second YAML document begins; a policy is one")}
-		default:
-			root = document.Content[0]
+			return nil, err
+		case document.Content[0].Tag != "!!null":
+			documents = append(documents, document)
 		}
 	}
+}
+
+var yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+
+// locate finds the line of a syntax error: the first after which the file, cut
+// short, has that error. The library names no line for some errors, and for others
+// the start of the enclosing block, which may be the whole list of rules.
+func locate(source []byte, err error) error {
+	var ends []int
+	for at, c := range source {
+		if c == '\n' {
+			ends = append(ends, at)
+		}
+	}
+	before := sort.Search(len(ends), func(i int) bool {
+		_, early := decode(source[:ends[i]])
+		return early != nil && early.Error() == err.Error()
+	})
+	cause, line := yamlPrefix.ReplaceAllString(err.Error(), ""), strings.Split(string(source), "\n")[before]
+	return &lineError{before + 1, fmt.Errorf("bad YAML: %s%s", cause, hint(line))}
+}
+
+// hint names the usual reasons for a syntax error that are hard to see.
+func hint(line string) string {
+	switch {
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+		return "; indent with spaces, not tabs"
+	case strings.Contains(line, "\u00a0"):
+		return "; the line has a no-break space"
+	case strings.Contains(line, "/{"):
+		return `; in brackets, quote a route that has braces: ["/items/{id}"]`
+	}
+	return ""
 }
 
 func (r *reader) check(n *yaml.Node, err error) {
@@ -86,10 +119,12 @@ func (r *reader) resolve(n *yaml.Node) *yaml.Node {
 // it merges with "<<". Names are folded, and an own one may not come twice.
 func (r *reader) entries(n *yaml.Node, f func(name string, key, value *yaml.Node)) {
 	seen := map[string]bool{}
-	for queue := []*yaml.Node{n}; len(queue) > 0 && r.err == nil; queue = queue[1:] {
-		mapping, own := r.resolve(queue[0]), map[string]bool{}
+	for stack := []*yaml.Node{n}; len(stack) > 0 && r.err == nil; {
+		top := len(stack) - 1
+		n, stack = stack[top], stack[:top]
+		mapping, own := r.resolve(n), map[string]bool{}
 		if mapping.Kind != yaml.MappingNode {
-			r.fail(queue[0], `expected fields, each as "name: value"`)
+			r.fail(n, `expected fields, each as "name: value"`)
 		}
 		for i := 0; i+1 < len(mapping.Content) && r.err == nil; i += 2 {
 			key, value := mapping.Content[i], mapping.Content[i+1]
@@ -97,12 +132,13 @@ func (r *reader) entries(n *yaml.Node, f func(name string, key, value *yaml.Node
 			case own[name]:
 				r.fail(key, "%q is given twice", key.Value)
 			case key.Tag == "!!merge":
-				queue = append(queue, r.list(value)...)
+				stack = append(stack, r.list(value)...)
 			case !seen[name]:
 				seen[name], own[name] = true, true
 				f(name, key, value)
 			}
 		}
+		slices.Reverse(stack[top:]) // The first merged wins, with all that it merges.
 	}
 }
 
