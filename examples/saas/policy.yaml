@@ -1,0 +1,40 @@
+# yaml-language-server: $schema=../../policy/policy.schema.json
+#
+# The running API follows changes to this file.
+
+exempt:
+  routes: [GET /health]
+
+rules:
+  # A ceiling for each address, whoever it claims to be.
+  - name: address
+    limit: 600/min
+
+  # Only failed logins count, and an address that keeps trying is banned.
+  - name: login
+    routes: [POST /login]
+    limit: 3/min, ban 1h after 5/min
+    count_only: [401]
+    on_outage: closed
+
+  # Requests, by account. One without an account is charged to its address.
+  - name: requests
+    routes: [/v1/]
+    by: user
+    limit: 5/min
+    plan_by: user:plan
+    plans:
+      pro: 100/min
+      internal: unlimited
+
+  # Words, by account. A request reserves 50, and its handler reports the true number.
+  - name: words
+    routes: [POST /v1/shout]
+    by: user
+    on_missing_key: skip
+    cost: 50
+    limit: 200/d, 2 concurrent
+    plan_by: user:plan
+    plans:
+      pro: 100000/month calendar UTC, 10 concurrent
+      internal: unlimited
