@@ -1,0 +1,50 @@
+package policy
+
+import (
+	"bytes"
+	"errors"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/internal/httpview"
+)
+
+// FuzzLoad goes through parseFile, which spares it a file on disk for each input.
+func FuzzLoad(f *testing.F) {
+	for _, path := range []string{"testdata/v1.yaml", "testdata/v1-header.yaml"} {
+		source, err := os.ReadFile(path)
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(source)
+	}
+	f.Add([]byte("rules: {name: a, limit: 1/h, by: &k [ip, {first: *k}]}"))
+	f.Add([]byte("rules: {name: a, limit: 1/h, plan_by: 'header:a', plans: {a: unlimited}, count_only: 4xx}"))
+	view := httpview.View{Request: httptest.NewRequest("GET", "/export/1?token=t", nil)}
+
+	f.Fuzz(func(t *testing.T, source []byte) {
+		e, err := parseFile(source, nil)
+		if err != nil {
+			at, ok := errors.AsType[*lineError](err)
+			recovered := strings.Contains(err.Error(), "runtime error") && !bytes.Contains(source, []byte("runtime error"))
+			if !ok || at.line < 1 || at.line > len(source)+1 || recovered {
+				t.Fatalf("not a mistake with a line: %v", err)
+			}
+			return
+		}
+		if len(e.rules.rules) == 0 {
+			t.Fatal("a file without rules was accepted")
+		}
+		for _, r := range e.rules.rules {
+			req := &request{Source: view, proxies: &e.proxies}
+			if terms, effect := r.terms(req); effect == Charged {
+				if err := errors.Join(r.fault(terms), core.Validate(terms.limits...)); err != nil || terms.key == "" {
+					t.Fatalf("rule %q was accepted, but asks for %+v: %v", r.name, terms, err)
+				}
+			}
+		}
+	})
+}
