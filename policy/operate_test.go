@@ -104,7 +104,7 @@ func TestOperatorMistakes(t *testing.T) {
 		client policy.Client
 		want   error
 	}{
-		{"adress", caller, policy.ErrUnknownRule},
+		{"absent", caller, policy.ErrUnknownRule},
 		{"address", policy.Client{User: "u1"}, policy.ErrNoKey},
 		{"address", policy.Client{Address: "example.com"}, policy.ErrNoKey},
 		{"address", policy.Client{Address: "192.0.2.0/24"}, policy.ErrNoKey},
