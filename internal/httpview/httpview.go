@@ -5,6 +5,7 @@ package httpview
 import (
 	"context"
 	"net/http"
+	"net/url"
 )
 
 // A View implements keyfunc.Source. An adapter embeds it, and overrides what its
@@ -16,11 +17,21 @@ type View struct{ Request *http.Request }
 func (v View) Context() context.Context { return v.Request.Context() }
 func (v View) Method() string           { return v.Request.Method }
 func (v View) Host() string             { return v.Request.Host }
-func (v View) Path() string             { return v.Request.URL.EscapedPath() }
 func (v View) Route() string            { return v.Request.Pattern }
 func (v View) Peer() string             { return v.Request.RemoteAddr }
 func (v View) Query(name string) string { return v.Request.URL.Query().Get(name) }
 func (v View) Value(key any) any        { return v.Request.Context().Value(key) }
+
+func (v View) Path() string {
+	// EscapedPath drops a RawPath with a stray quote in it, but Echo and chi route by it.
+	u := v.Request.URL
+	if u.RawPath != "" {
+		if plain, err := url.PathUnescape(u.RawPath); err == nil && plain == u.Path {
+			return u.RawPath
+		}
+	}
+	return u.EscapedPath()
+}
 
 func (v View) Header(name string) string { return v.Request.Header.Get(name) }
 

@@ -24,9 +24,12 @@ func (t *Table) Match(found []*Pattern, r Request) []*Pattern {
 	method, escaped := r.Method(), r.Path()
 	found = t.matchPath(found, r, method, escaped)
 	if !isPlain(escaped) {
-		for _, reading := range [...]string{unescapeSegments(escaped), unescape(escaped)} {
-			found = t.matchPath(found, r, method, reading)
-			found = t.matchPath(found, r, method, path.Clean("/"+reading))
+		cleaned := path.Clean("/" + escaped)
+		for _, decode := range [...]func(string) string{unescapeSegments, unescape} {
+			plain := decode(escaped)
+			for _, reading := range [...]string{plain, path.Clean("/" + plain), decode(cleaned)} {
+				found = t.matchPath(found, r, method, reading)
+			}
 		}
 	}
 	// A parameter of Echo's may take several segments, and one of Fiber's none.
@@ -51,10 +54,36 @@ func (t *Table) Certain(r Request) bool {
 	return slices.ContainsFunc(t.matchPath(make([]*Pattern, 0, 4), r, r.Method(), plain), func(p *Pattern) bool {
 		handler, _ := p.mux.Handler(&http.Request{Method: r.Method(), Host: r.Host(), URL: &url.URL{Path: plain}})
 		_, ok := handler.(marker)
-		// Echo and Fiber compare literals with the path as it was sent.
-		literals, _, _ := strings.Cut(p.Text[strings.IndexByte(p.Text, '/'):], "{")
-		return ok && strings.HasPrefix(escaped, literals)
+		return ok && p.spelledIn(escaped) && (p.method == "" || p.method == r.Method() || t.routedBy(p, r))
 	})
+}
+
+// spelledIn reports whether a path has each literal exactly as the pattern does,
+// since Echo and Fiber compare them with the path as it was sent.
+func (p *Pattern) spelledIn(escaped string) bool {
+	for literal := range strings.SplitSeq(pathOf(p.Text), "/") {
+		var segment string
+		segment, escaped, _ = strings.Cut(escaped, "/")
+		if literal != "" && literal[0] != '{' && literal != segment {
+			return false
+		}
+	}
+	return true
+}
+
+// routedBy reports whether the framework's own route fits a pattern. That tells
+// where a HEAD goes: not every framework gives it to the GET handler.
+func (t *Table) routedBy(p *Pattern, r Request) bool {
+	route := strings.TrimSuffix(pathOf(r.Route()), "{$}")
+	return route != "" && slices.Contains(t.matchPath(nil, r, p.method, route), p)
+}
+
+// pathOf returns a pattern without its method and host.
+func pathOf(pattern string) string {
+	if at := strings.IndexByte(pattern, '/'); at >= 0 {
+		return pattern[at:]
+	}
+	return ""
 }
 
 func isPlain(path string) bool {
