@@ -26,7 +26,13 @@ func serveForStatus(h http.Handler, w http.ResponseWriter, r *http.Request) (sta
 			return func(b []byte) (int, error) { sent(http.StatusOK); return next(b) }
 		},
 		ReadFrom: func(next httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
-			return func(src io.Reader) (int64, error) { sent(http.StatusOK); return next(src) }
+			return func(src io.Reader) (int64, error) {
+				n, err := next(src)
+				if n > 0 {
+					sent(http.StatusOK)
+				}
+				return n, err
+			}
 		},
 		Flush: func(next httpsnoop.FlushFunc) httpsnoop.FlushFunc {
 			return func() { sent(http.StatusOK); next() }

@@ -1,10 +1,12 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/ratelimit/ratelimit/core"
@@ -89,12 +91,8 @@ func (v *Verdict) decide(checks []core.Check, style HeaderStyle) *Verdict {
 	p, ctx := v.guard.policy, v.ctx.Context
 	charge, err := p.limiter.AllowAll(ctx, checks...)
 	v.charge, v.Decision = charge, charge.Decision
-	switch {
-	case errors.Is(err, core.ErrInvalidLimit):
-		p.complain(err)
-		return v.refuse(http.StatusInternalServerError, "")
-	case err != nil: // Redis is down, the limiter is closed, or the client has left.
-		return v.refuse(http.StatusServiceUnavailable, "")
+	if err != nil {
+		return v.undecided(err)
 	}
 
 	v.describe(style)
@@ -113,11 +111,26 @@ func (v *Verdict) decide(checks []core.Check, style HeaderStyle) *Verdict {
 	return v
 }
 
+// undecided refuses a request that the limiter could not decide, unless only
+// shadows cover it.
+func (v *Verdict) undecided(err error) *Verdict {
+	status := http.StatusServiceUnavailable // Redis is down, the limiter is closed, or the client has left.
+	if errors.Is(err, core.ErrInvalidLimit) {
+		v.guard.policy.complain(err)
+		status = http.StatusInternalServerError
+	}
+	if !slices.ContainsFunc(v.applied, func(a applied) bool { return !a.shadow }) {
+		return nil
+	}
+	return v.refuse(status, "")
+}
+
 // describe finds the tightest rule, here or in the middlewares outside this one.
 func (v *Verdict) describe(style HeaderStyle) {
 	var (
-		shown applied
-		limit core.Limit
+		shown    applied
+		limit    core.Limit
+		tightest core.Decision
 	)
 	for i, a := range v.applied {
 		d, l := v.charge.Of(i)
@@ -126,8 +139,8 @@ func (v *Verdict) describe(style HeaderStyle) {
 			if !d.Allowed {
 				v.guard.policy.reportShadow(a, d)
 			}
-		case shown.rule == nil && d.Allowed == v.Allowed && d.Remaining == v.Remaining && d.RetryAfter == v.RetryAfter:
-			shown, limit = a, l
+		case shown.rule == nil || tighter(&d, &tightest):
+			shown, limit, tightest = a, l, d
 		}
 	}
 	if shown.rule != nil {
@@ -140,6 +153,15 @@ func (v *Verdict) describe(style HeaderStyle) {
 	} else if limit != core.Unlimited() && shown.rule != nil {
 		v.headers.describe(style, &v.Decision, shown, limit)
 	}
+}
+
+// tighter orders rules as the limiter orders limits. Only a refusal has a wait.
+func tighter(a, b *core.Decision) bool {
+	return cmp.Or(
+		cmp.Compare(b.RetryAfter, a.RetryAfter),
+		cmp.Compare(a.Remaining, b.Remaining),
+		cmp.Compare(b.ResetAfter, a.ResetAfter),
+	) < 0
 }
 
 // refuse makes v a refusal, which costs nothing in the outer middlewares either.

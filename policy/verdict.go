@@ -31,6 +31,7 @@ type Verdict struct {
 	charge  *core.Charge
 	applied []applied // by check of the charge
 	headers headers
+	stayed  bool // the client was still there at Release
 
 	firstApplied [1]applied
 }
@@ -124,10 +125,11 @@ func (v *Verdict) NeedsStatus() bool {
 }
 
 // Finish refunds the rules that do not count a response of this status. An
-// adapter calls it once the handler has returned, and not after a panic.
+// adapter calls it once the handler has returned, and not after a panic. If the
+// framework sets the status later still, it may come after [Verdict.Release].
 func (v *Verdict) Finish(status int) {
 	for i, a := range v.applied {
-		if a.countOnly != nil && v.ctx.Err() == nil && !a.countOnly(status) {
+		if a.countOnly != nil && (v.stayed || v.ctx.Err() == nil) && !a.countOnly(status) {
 			v.guard.policy.complainOfRefund(v.settle(i, 0))
 		}
 	}
@@ -135,6 +137,10 @@ func (v *Verdict) Finish(status int) {
 
 // Release frees the request's concurrency slots. An adapter defers it.
 func (v *Verdict) Release() {
+	// From here on, outer middleware may cancel the context with the client still there.
+	if v.NeedsStatus() {
+		v.stayed = v.ctx.Err() == nil
+	}
 	if v.charge != nil {
 		v.guard.policy.complainOfRefund(v.charge.Release())
 	}

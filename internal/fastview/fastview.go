@@ -3,6 +3,7 @@
 package fastview
 
 import (
+	"bytes"
 	"iter"
 	"net"
 
@@ -15,7 +16,6 @@ type View struct{ Request *fasthttp.RequestCtx }
 //revive:disable:exported The methods are those of keyfunc.Source.
 
 func (v View) Host() string              { return string(v.Request.Host()) }
-func (v View) Header(name string) string { return string(v.Request.Request.Header.Peek(name)) }
 func (v View) Query(name string) string  { return string(v.Request.QueryArgs().Peek(name)) }
 func (v View) Cookie(name string) string { return string(v.Request.Request.Header.Cookie(name)) }
 
@@ -26,14 +26,47 @@ func (v View) Peer() string {
 	return v.Request.RemoteAddr().String()
 }
 
+func (v View) Header(name string) string {
+	if h := &v.Request.Request.Header; canPeek(h) {
+		return string(h.Peek(name))
+	}
+	if values := v.HeaderValues(name); len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
 func (v View) HeaderValues(name string) (values []string) {
-	for _, value := range v.Request.Request.Header.PeekAll(name) {
+	h := &v.Request.Request.Header
+	if !canPeek(h) {
+		return scan(h, name)
+	}
+	for _, value := range h.PeekAll(name) {
 		values = append(values, string(value))
 	}
 	return values
 }
 
 //revive:enable:exported
+
+// canPeek reports whether fasthttp's own look-up is right. It takes trailers for
+// headers, and heeds the case of names unless the server normalizes them.
+func canPeek(h *fasthttp.RequestHeader) bool {
+	if wasDisabled := h.EnableNormalizing(); wasDisabled { // There is no getter.
+		h.DisableNormalizing()
+		return false
+	}
+	return len(h.PeekTrailerKeys()) == 0
+}
+
+func scan(h *fasthttp.RequestHeader, name string) (values []string) {
+	for key, value := range h.All() {
+		if bytes.EqualFold(key, []byte(name)) {
+			values = append(values, string(value))
+		}
+	}
+	return values
+}
 
 // SetHeaders sets headers, whose names are canonical, on the response.
 func (v View) SetHeaders(headers iter.Seq2[string, []string]) {
