@@ -1,0 +1,63 @@
+package echov5_test
+
+import (
+	"log/slog"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/labstack/echo/v5"
+	"github.com/labstack/echo/v5/middleware"
+
+	"github.com/ratelimit/ratelimit/echomw/echov5"
+	"github.com/ratelimit/ratelimit/internal/adaptertest"
+)
+
+func TestSuite(t *testing.T) {
+	adaptertest.Run(t, adaptertest.Framework{Build: build, Options: []string{"RemoveTrailingSlash", "UseEscapedPathForMatching", "AutoHandleHEAD"}})
+}
+
+func build(app adaptertest.App) adaptertest.Server {
+	e := echo.NewWithConfig(echo.Config{Router: echo.NewRouter(echo.RouterConfig{
+		UseEscapedPathForMatching: app.Option == "UseEscapedPathForMatching",
+		AutoHandleHEAD:            app.Option == "AutoHandleHEAD",
+	})})
+	e.Logger = slog.New(slog.DiscardHandler)
+	if app.Option == "RemoveTrailingSlash" {
+		e.Pre(middleware.RemoveTrailingSlash())
+	}
+	// ContextTimeout cancels the request's context before an error gets its status.
+	e.Use(middleware.Recover(), middleware.ContextTimeout(time.Minute), func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c *echo.Context) error { c.Set("user", c.Request().Header.Get("X-User")); return next(c) }
+	})
+	if app.CORS {
+		e.Use(middleware.CORSWithConfig(middleware.CORSConfig{AllowOrigins: []string{"*"}}))
+	}
+	e.Use(adaptertest.Each(app.Use, limit)...)
+	add(e.Group(""), app.Routes)
+	add(e.Group(adaptertest.GroupPrefix, adaptertest.Each(app.Group.Use, limit)...), app.Group.Routes)
+	e.Any("/*", handle(app.Fallback))
+	return &http.Server{Handler: e}
+}
+
+func add(group *echo.Group, routes []adaptertest.Route) {
+	for _, r := range routes {
+		group.Add(r.Method, r.ColonPath("*"), handle(r.Handler), adaptertest.Each(r.Use, limit)...)
+	}
+}
+
+func limit(m adaptertest.Middleware) echo.MiddlewareFunc {
+	if m.Refuse != nil {
+		return echov5.WithRefusal(handle(m.Refuse), m.Policy, m.Rules...)
+	}
+	return echov5.Echo(m.Policy, m.Rules...)
+}
+
+func handle(h adaptertest.Handler) echo.HandlerFunc {
+	return func(c *echo.Context) error {
+		if failure := h(c.Response(), c.Request()); failure != 0 {
+			return echo.NewHTTPError(failure, "failed")
+		}
+		return nil
+	}
+}

@@ -1,0 +1,60 @@
+package ginmw_test
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/ratelimit/ratelimit/ginmw"
+	"github.com/ratelimit/ratelimit/internal/adaptertest"
+)
+
+func TestSuite(t *testing.T) {
+	gin.SetMode(gin.ReleaseMode)
+	adaptertest.Run(t, adaptertest.Framework{
+		Build:   build,
+		Options: []string{"RemoveExtraSlash", "UseRawPath", "UseRawPath and RemoveExtraSlash", "UseEscapedPath"},
+	})
+}
+
+func build(app adaptertest.App) adaptertest.Server {
+	router := gin.New()
+	router.RemoveExtraSlash = strings.Contains(app.Option, "RemoveExtraSlash")
+	router.UseRawPath = strings.Contains(app.Option, "UseRawPath")
+	router.UseEscapedPath = app.Option == "UseEscapedPath"
+	router.Use(gin.RecoveryWithWriter(io.Discard), func(c *gin.Context) {
+		if c.Set("user", c.GetHeader("X-User")); app.CORS && adaptertest.CORS(c.Writer, c.Request) {
+			c.Abort()
+		}
+	})
+	router.Use(adaptertest.Each(app.Use, limit)...)
+	add(router, app.Routes)
+	add(router.Group(adaptertest.GroupPrefix, adaptertest.Each(app.Group.Use, limit)...), app.Group.Routes)
+	router.NoRoute(handle(app.Fallback))
+	return &http.Server{Handler: router}
+}
+
+func add(router gin.IRoutes, routes []adaptertest.Route) {
+	for _, r := range routes {
+		router.Handle(r.Method, r.ColonPath("*rest"), append(adaptertest.Each(r.Use, limit), handle(r.Handler))...)
+	}
+}
+
+func limit(m adaptertest.Middleware) gin.HandlerFunc {
+	if m.Refuse != nil {
+		return ginmw.WithRefusal(handle(m.Refuse), m.Policy, m.Rules...)
+	}
+	return ginmw.Gin(m.Policy, m.Rules...)
+}
+
+func handle(h adaptertest.Handler) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		if failure := h(c.Writer, c.Request); failure != 0 {
+			_ = c.AbortWithError(failure, errors.New("failed"))
+		}
+	}
+}
