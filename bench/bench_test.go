@@ -165,7 +165,7 @@ func example() result {
 		return score{contender{name: name, role: r}, figures{rate: perSecond, p99: slowest}}
 	}
 	return result{
-		row{id: "example", work: workload{plans: every(hourly)}, columns: []*metric{rate},
+		row{id: "example", work: workload{plans: every(modest)}, columns: []*metric{rate},
 			targets: []target{times(2, rate), times(1, p99), under(15, p99)}},
 		[]score{
 			entry("sliding window", held, 3000, 20), entry("fixed window", held, 1500, 5), entry("GCRA", beside, 500, 20),

@@ -76,9 +76,9 @@ func drawChart(path string, lines []chartLine) error {
 
 	p.X.Scale, p.X.Min, p.X.Max = plot.LogScale{}, min(p.X.Min/1.2, 0.5), max(p.X.Max*1.2, 2)
 	p.X.Tick.Marker = plot.TickerFunc(ratioTicks)
-	p.X.Label.Text = "Times better than the best peer (left of 1x, the peer wins)"
 	p.Y.Tick.Marker, p.Y.Tick.Length, p.Y.Width = labels, 0, 0
-	return figure.Save(path, 680, vg.Length(90+lineHeight*len(lines)), legend, p.Draw)
+	const caption = "How many times better ours is than the best peer (in redis/size, than redis_rate). Left of 1x, the peer wins."
+	return figure.Save(path, 680, vg.Length(100+lineHeight*len(lines)), legend, caption, p.Draw)
 }
 
 func ratioTicks(least, most float64) (ticks []plot.Tick) {

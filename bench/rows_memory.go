@@ -30,7 +30,7 @@ func memoryRows() []row {
 			columns:    []*metric{rate, timeEach, p99, allocs}, targets: []target{times(1.5, rate), under(none, allocs)},
 		}, {
 			id: "memory/size", title: "Heap per key, after one request each",
-			work:       workload{callers: 1, keys: 100_000, plans: every(hourly)},
+			work:       workload{callers: 1, keys: 100_000, plans: every(modest)},
 			contenders: slices.Concat(sizedAlgorithms(), memoryPeers()), harness: heapSize,
 			columns: []*metric{bytesPerKey}, targets: []target{under(200, bytesPerKey)},
 		},

@@ -20,12 +20,12 @@ func redisRows() []row {
 	fast := slices.Concat(ours(), scriptPeers(pooled, pipelined))
 	return []row{{
 		id: "redis/keys", title: "Redis, 100,000 keys, 256 callers",
-		work:       workload{backend: oneRedis, callers: 256, keys: 100_000, plans: every(hourly)},
+		work:       workload{backend: oneRedis, callers: 256, keys: 100_000, plans: every(modest)},
 		contenders: everyone, columns: redisColumns(garbage),
 		targets: []target{times(2, rate), times(1, p99), times(2, redisCPU)},
 	}, {
 		id: "redis/16-callers", title: "Redis, 100,000 keys, 16 callers",
-		work:       workload{backend: oneRedis, callers: 16, keys: 100_000, plans: every(hourly)},
+		work:       workload{backend: oneRedis, callers: 16, keys: 100_000, plans: every(modest)},
 		contenders: fast, columns: redisColumns(), targets: []target{times(1.2, rate)},
 	}, {
 		id: "redis/one-caller", title: "Redis, 10,000 keys, one caller",
@@ -56,11 +56,11 @@ func redisRows() []row {
 		columns:    redisColumns(roundTrip), targets: []target{times(1, rate)},
 	}, {
 		id: "redis/cluster", title: "Cluster of three, 100,000 keys, 256 callers",
-		work:       workload{backend: redisCluster, callers: 256, keys: 100_000, plans: every(hourly)},
+		work:       workload{backend: redisCluster, callers: 256, keys: 100_000, plans: every(modest)},
 		contenders: fast, columns: redisColumns(), targets: []target{times(1, rate)},
 	}, {
 		id: "redis/size", title: "Redis memory per key, after one request each",
-		work:       workload{backend: oneRedis, callers: 256, keys: 25_000, plans: every(hourly)},
+		work:       workload{backend: oneRedis, callers: 256, keys: 25_000, plans: every(modest)},
 		contenders: slices.Concat(sizedAlgorithms(), scriptPeers(pooled), []contender{throttledPeer()}),
 		harness:    redisSize, columns: []*metric{bytesPerKey},
 		targets: []target{times(1/1.25, bytesPerKey).against("redis_rate")},

@@ -38,12 +38,12 @@ func scaleRows() []row {
 			columns:    redisColumns(stateSize), targets: []target{compare(rate)},
 		}, {
 			id: "scale/callers", title: "Redis, 100,000 keys, 10,000 callers",
-			work:       workload{backend: oneRedis, callers: 10_000, keys: 100_000, plans: every(hourly)},
+			work:       workload{backend: oneRedis, callers: 10_000, keys: 100_000, plans: every(modest)},
 			contenders: contenders, columns: redisColumns(garbage, longestCall, worstCall),
 			targets: []target{compare(rate), holdsRedis},
 		}, {
 			id: "scale/keys", title: "Redis, 1,000,000 keys, 256 callers",
-			work:       workload{backend: oneRedis, callers: 256, keys: 1_000_000, plans: every(quota{100, day})},
+			work:       workload{backend: oneRedis, callers: 256, keys: 1_000_000, plans: every(modest)},
 			contenders: append(ours(), ululePeer(pipelined)), columns: redisColumns(stateSize, longestCall, worstCall),
 			targets: []target{compare(rate), holdsRedis},
 		},

@@ -21,7 +21,7 @@ type quota struct {
 // Each of these is large enough that its rows refuse nothing, and slow enough that
 // a bucket's key outlives the gap between two of its requests.
 var (
-	hourly = quota{100, time.Hour}
+	modest = quota{100, day}
 	daily  = quota{1000, day}
 	ample  = quota{100_000, day}
 	vast   = quota{100_000_000, year}

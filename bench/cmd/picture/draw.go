@@ -37,11 +37,8 @@ func drawPanels(path string, panels []panel) error {
 		{Name: "delayed: arrives", Mark: m.held},
 		{Name: "delayed: released", Mark: m.released},
 	}
-	return figure.Save(path, 680, vg.Length(70+112*len(panels)), legend, func(c draw.Canvas) {
-		note := figure.New().Legend.TextStyle
-		note.Color = figure.Grey
-		c.FillText(note, c.Min, "Each mark is one request from one client. Requests that arrive together are stacked, the first at the bottom.")
-		c.Min.Y += 22
+	const caption = "Each mark is one request from one client. Requests that arrive together are stacked, the first at the bottom."
+	return figure.Save(path, 680, vg.Length(70+112*len(panels)), legend, caption, func(c draw.Canvas) {
 		tiles := draw.Tiles{Rows: len(panels), Cols: 1, PadY: 10}
 		for i, p := range panels {
 			p.plot().Draw(tiles.At(c, 0, i))

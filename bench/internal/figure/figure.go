@@ -29,7 +29,6 @@ func New() *plot.Plot {
 	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
 	p := plot.New()
 	p.Legend.TextStyle.Font.Size = 10
-	p.X.Label.TextStyle.Font.Size = 10
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = Faint, Faint
 	p.Add(grid)
@@ -52,16 +51,17 @@ type Key struct {
 	Mark plot.Thumbnailer
 }
 
-// Save writes an SVG file on a white ground: the legend in one line, and below it
-// whatever paint draws.
-func Save(path string, width, height vg.Length, legend []Key, paint func(draw.Canvas)) error {
-	const margin, legendHeight = 12, 24
+// Save writes an SVG file on a white ground: the legend in one line, whatever paint
+// draws, and the caption.
+func Save(path string, width, height vg.Length, legend []Key, caption string, paint func(draw.Canvas)) error {
+	const margin, lineHeight = 12, 24
 	svg := vgsvg.New(width, height)
 	page := draw.New(svg)
 	page.SetColor(color.White)
-	page.Fill(page.Rectangle.Path())
+	page.Fill(page.Path())
 	page = draw.Crop(page, margin, -margin, margin, -margin)
-	paint(draw.Crop(page, 0, 0, 0, -legendHeight))
+	paint(draw.Crop(page, 0, 0, lineHeight, -lineHeight))
+	page.FillText(New().Legend.TextStyle, page.Min, caption)
 	for _, key := range legend {
 		entry := New().Legend
 		entry.Top, entry.Left = true, true
