@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -119,7 +120,7 @@ func (l *Limiter) Ping(ctx context.Context) error {
 		return nil
 	}
 	if err := l.redis.Ping(ctx); err != nil {
-		return unavailable(err)
+		return cmp.Or(ctx.Err(), unavailable(err))
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -14,8 +15,8 @@ import (
 	"github.com/ratelimit/ratelimit/internal/known"
 )
 
-// A Func finds a request's key. It returns the zero Key if the request has none,
-// and the rule then falls back to the client's address.
+// A Func finds a request's key. If the request has none it returns a missing Key,
+// such as the zero one, and the rule falls back to the client's address.
 //
 // Write your own with [Text] or [Secret]. The functions here that return a Func
 // panic if given a name that no request could carry.
@@ -26,10 +27,11 @@ type Func func(Request) Key
 type Key struct {
 	text  string
 	value string
+	kind  string // set even if the key is missing, for First
 }
 
 // String returns the key as Redis and logs see it, such as "203.0.113.7" or
-// "user=alice". It is empty for the zero Key.
+// "user=alice". It is empty if the key is missing.
 func (k Key) String() string { return k.text }
 
 // Value returns the text that the key was made from, unless that is secret.
@@ -37,20 +39,20 @@ func (k Key) Value() string { return k.value }
 
 func plain(kind, value string) Key {
 	if strings.TrimSpace(value) == "" {
-		return Key{}
+		return Key{kind: kind}
 	}
-	return Key{kind + value, value}
+	return Key{kind + value, value, kind}
 }
 
 func digest(kind, secret string) Key {
 	if strings.TrimSpace(secret) == "" {
-		return Key{}
+		return Key{kind: kind}
 	}
 	sum := sha256.Sum256([]byte(secret))
-	return Key{text: string(hex.AppendEncode(append(make([]byte, 0, 96), kind...), sum[:]))}
+	return Key{text: string(hex.AppendEncode(append(make([]byte, 0, 96), kind...), sum[:])), kind: kind}
 }
 
-// Text returns a Key for a value of your own, or the zero Key if that is blank.
+// Text returns a Key for a value of your own, or a missing one if that is blank.
 func Text(value string) Key { return plain("text=", value) }
 
 // Secret is [Text] for a credential: the Key holds only its SHA-256 digest.
@@ -60,13 +62,13 @@ func Secret(value string) Key { return digest("secret#", value) }
 func IP() Func {
 	return func(r Request) Key {
 		group := r.Client().Group
-		return Key{group, group}
+		return Key{text: group, value: group}
 	}
 }
 
 // Global gives all requests one budget.
 func Global() Func {
-	return func(Request) Key { return Key{"global", "global"} }
+	return func(Request) Key { return Key{text: "global", value: "global"} }
 }
 
 // Route keys by the pattern that the request matched, so that /items/1 and
@@ -140,6 +142,8 @@ func bearerToken(value string) string {
 	return ""
 }
 
+const credentialKind = "key#"
+
 func credential(r Request, value string) Key {
 	if value == "" {
 		value, _ = r.Value(known.APIKey{}).(string)
@@ -148,7 +152,7 @@ func credential(r Request, value string) Key {
 	if token := bearerToken(value); token != "" {
 		value = token
 	}
-	return digest("key#", strings.TrimSpace(value))
+	return digest(credentialKind, strings.TrimSpace(value))
 }
 
 // Digest keeps the key that f finds out of Redis and logs, by using its digest.
@@ -157,14 +161,23 @@ func Digest(f Func) Func {
 	return func(r Request) Key { return digest("digest#", f(r).text) }
 }
 
-// First returns the first of the keys that the request has.
+// First returns the first of the keys that the request has. Two choices of one
+// kind, such as a user and an organisation with the same ID, stay apart.
 func First(choices ...Func) Func {
 	choices = requireParts("First", choices)
 	return func(r Request) Key {
-		for _, f := range choices {
-			if key := f(r); key != (Key{}) {
-				return key
+		lacking := make([]string, 0, 4)
+		for i, f := range choices {
+			key := f(r)
+			if key.text == "" {
+				lacking = append(lacking, key.kind)
+				continue
 			}
+			// A credential is the same whichever header carries it.
+			if key.kind != "" && key.kind != credentialKind && slices.Contains(lacking, key.kind) {
+				key.text = "choice" + strconv.Itoa(i+1) + "." + key.text
+			}
+			return key
 		}
 		return Key{}
 	}
@@ -180,7 +193,7 @@ func Join(parts ...Func) Func {
 		text := make([]byte, 0, 128)
 		for _, f := range parts {
 			part := f(r)
-			if part == (Key{}) {
+			if part.text == "" {
 				return Key{}
 			}
 			text = append(append(text, '|'), escapePart.Replace(part.text)...)

@@ -42,6 +42,7 @@ func TestKeyTexts(t *testing.T) {
 		"user":                  {keyfunc.User(userKey{}), get("/").with(userKey{}, "u1"), "user=u1", "u1"},
 		"text":                  {text("x"), get("/"), "text=x", "x"},
 		"first of two":          {keyfunc.First(org, keyfunc.IP()), get("/", "X-Org: a"), "header.x-org=a", "a"},
+		"second of one kind":    {keyfunc.First(text(""), text("7")), get("/"), "choice2.text=7", "7"},
 		"second of two":         {keyfunc.First(org, keyfunc.IP()), get("/"), "192.0.2.1", "192.0.2.1"},
 		"join":                  {keyfunc.Join(org, keyfunc.IP()), get("/", `X-Org: a|\`), `|header.x-org=a\|\\|192.0.2.1`, ""},
 		"secret":                {secret("abc"), get("/"), "secret#" + abc, ""},

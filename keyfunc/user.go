@@ -17,7 +17,7 @@ import (
 // and counts as missing. For those, write a [Func] that picks the ID.
 //
 // The key holds the ID but not contextKey, so that an operator can name a user
-// without the program's types. Do not give [First] two whose IDs can be equal.
+// without the program's types.
 func User(contextKey any) Func {
 	if contextKey == nil || !reflect.TypeOf(contextKey).Comparable() {
 		panic(fmt.Sprintf("ratelimit: keyfunc.User: %#v cannot be a context key", contextKey))

@@ -21,6 +21,7 @@ func TestRulesAreOneRoundTripAndAllOrNothing(t *testing.T) {
 			policy.Limit("address", core.PerHour(10), core.FixedWindow(20, 24*time.Hour)),
 			policy.Limit("user", core.TokenBucket(1, time.Hour, 4)).By(keyfunc.User("user")).Cost(2),
 			policy.Limit("org", core.SlidingLog(15, time.Hour)).By(keyfunc.Header("X-Org")).Cost(5).Routes("/"),
+			policy.Limit("trial", core.PerHour(1)).Shadow(),
 		)
 		s.expect("200", "GET /", "user=u1", "X-Org: a") // This one also loads the script.
 		before := proxy.Scripts()

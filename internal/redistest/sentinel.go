@@ -47,6 +47,9 @@ func StartSentinel(t T) *Sentinel {
 	return s
 }
 
+// Addrs returns the addresses of the sentinels.
+func (s *Sentinel) Addrs() []string { return s.addrs }
+
 // Client returns a new failover client with default options.
 func (s *Sentinel) Client() *redis.Client {
 	options := &redis.FailoverOptions{MasterName: MasterName, SentinelAddrs: s.addrs}

@@ -84,8 +84,9 @@ func weight(steps []algo.Step) (sum int) {
 	return sum
 }
 
-// join puts a ticket in a batch.
-func (l *lane) join(t *ticket, now int64) {
+// join puts a ticket in a batch. If the caller has more for this lane, the batch
+// is not sent on this ticket's account.
+func (l *lane) join(t *ticket, now int64, more bool) {
 	weight, timeout := weight(t.steps), l.store.Timeout.Microseconds()
 
 	l.mu.Lock()
@@ -100,7 +101,10 @@ func (l *lane) join(t *ticket, now int64) {
 		l.queue = append(l.queue, b)
 	}
 	b.tickets, b.weight, t.batch = append(b.tickets, t), b.weight+weight, b
-	next := l.takeOff(now)
+	var next *batch
+	if !more {
+		next = l.takeOff(now)
+	}
 	l.mu.Unlock()
 
 	if next != nil {

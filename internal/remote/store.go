@@ -91,7 +91,7 @@ func (s *Store) Decide(ctx context.Context, steps []algo.Step, now int64) error 
 	for rest := steps; len(rest) > 0; {
 		group, rest = algo.FirstGroup(rest)
 		if !s.LocalRefusal || !s.floods.refuse(group, now) {
-			tickets = s.submit(tickets, group, len(steps)-len(rest)-len(group), now)
+			tickets = s.appendTickets(tickets, group, len(steps)-len(rest)-len(group))
 			asked[group[0].Group] = true
 		}
 	}
@@ -99,6 +99,7 @@ func (s *Store) Decide(ctx context.Context, steps []algo.Step, now int64) error 
 		return nil
 	}
 
+	s.enqueue(now, tickets...)
 	for _, t := range tickets {
 		if err := s.await(ctx, t, now); err != nil {
 			for _, t := range tickets {

@@ -51,9 +51,9 @@ func (t *ticket) add(step *algo.Step, index int, id table.ID, key []byte) {
 	t.keys = append(t.keys, key...)
 }
 
-// submit queues a group, whose first step has the given index, and appends its
-// tickets: one for each lane that it touches.
-func (s *Store) submit(tickets []*ticket, group []algo.Step, index int, now int64) []*ticket {
+// appendTickets appends the tickets of a group, whose first step has the given
+// index: one for each lane that it touches.
+func (s *Store) appendTickets(tickets []*ticket, group []algo.Step, index int) []*ticket {
 	first := len(tickets)
 	for i := range group {
 		key, partition := group[i].Key.Append(make([]byte, 0, 192), s.Prefix)
@@ -64,23 +64,24 @@ func (s *Store) submit(tickets []*ticket, group []algo.Step, index int, now int6
 		}
 		tickets[at].add(&group[i], index+i, group[i].Key.ID(), key)
 	}
-	for _, t := range tickets[first:] {
-		s.enqueue(t, now)
-	}
 	return tickets
 }
 
-// enqueue queues a ticket, unless its node is down.
-func (s *Store) enqueue(t *ticket, now int64) {
-	t.batch, t.err = nil, nil
-	if t.missed = t.lane.health.Load().cause(); t.missed != nil {
-		return
+// enqueue queues the tickets whose nodes are up, so that those of one lane leave together.
+func (s *Store) enqueue(now int64, tickets ...*ticket) {
+	for _, t := range tickets {
+		t.batch, t.err, t.missed = nil, nil, t.lane.health.Load().cause()
 	}
-	for i := range t.steps {
-		t.steps[i].Align(now + s.skew.Load())
+	for n, t := range tickets {
+		if t.missed != nil {
+			continue
+		}
+		for i := range t.steps {
+			t.steps[i].Align(now + s.skew.Load())
+		}
+		t.claimed.Store(false)
+		t.lane.join(t, now, slices.ContainsFunc(tickets[n+1:], func(u *ticket) bool { return u.lane == t.lane && u.missed == nil }))
 	}
-	t.claimed.Store(false)
-	t.lane.join(t, now)
 }
 
 // await waits for a ticket's answer, or its lack.
@@ -115,7 +116,7 @@ func (s *Store) await(ctx context.Context, t *ticket, start int64) error {
 			return cmp.Or(ctx.Err(), context.Cause(s.ctx))
 		}
 		late = time.After(s.Timeout - time.Duration(now-start)*time.Microsecond)
-		s.enqueue(t, now)
+		s.enqueue(now, t)
 	}
 	return nil
 }
@@ -159,7 +160,7 @@ func (s *Store) abandon(t *ticket) {
 			}
 		}
 		if len(undo.steps) > 0 {
-			s.enqueue(undo, s.Clock.Now())
+			s.enqueue(s.Clock.Now(), undo)
 		}
 	})
 }

@@ -1,4 +1,0 @@
-package redistest
-
-// Addrs returns the addresses of the sentinels.
-func (s *Sentinel) Addrs() []string { return s.addrs }
