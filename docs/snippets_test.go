@@ -1,0 +1,156 @@
+// Package docs checks the manual against the code.
+package docs
+
+import (
+	"encoding/json"
+	"fmt"
+	"go/parser"
+	"go/token"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/policy"
+)
+
+const module = "github.com/ratelimit/ratelimit/"
+
+// A snippet without a package clause may use these packages and variables.
+var (
+	packages = strings.Fields(`cmp context errors fmt io log log/slog net net/http net/http/httptest net/netip os
+		os/signal strconv strings sync testing testing/synctest time encoding/json
+		github.com/redis/go-redis/v9=redis github.com/alicebob/miniredis/v2=miniredis github.com/gin-gonic/gin
+		github.com/go-chi/chi/v5=chi github.com/labstack/echo/v4=echo github.com/gofiber/fiber/v2=fiber
+		github.com/prometheus/client_golang/prometheus github.com/prometheus/client_golang/prometheus/promhttp
+		./core ./keyfunc ./policy ./lua ./metrics ./nethttp ./ginmw ./echomw ./echomw/echov5 ./fibermw ./fibermw/fiberv3`)
+	variables = map[string]string{
+		"ctx": "context.Context", "rdb": "*redis.Client", "limiter": "*core.Limiter", "p": "*policy.Policy",
+		"mux": "*http.ServeMux", "router": "*gin.Engine", "e": "*echo.Echo", "app": "*fiber.App",
+		"w": "http.ResponseWriter", "r": "*http.Request", "t": "*testing.T", "key": "string",
+	}
+)
+
+type page struct{ path, text string }
+
+func pages(t *testing.T) (all []page) {
+	t.Helper()
+	here, _ := filepath.Glob("*.md")
+	above, _ := filepath.Glob("../*.md")
+	for _, name := range append(here, above...) {
+		text, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, page{name, strings.ReplaceAll(string(text), "\r\n", "\n")})
+	}
+	return all
+}
+
+type snippet struct {
+	page string
+	line int
+	code string
+}
+
+func snippets(t *testing.T, language string) (all []snippet) {
+	t.Helper()
+	fence := regexp.MustCompile("(?ms)^ *```" + language + "\n(.*?)^ *```")
+	for _, p := range pages(t) {
+		for _, at := range fence.FindAllStringSubmatchIndex(p.text, -1) {
+			all = append(all, snippet{p.path, 1 + strings.Count(p.text[:at[2]], "\n"), p.text[at[2]:at[3]]})
+		}
+	}
+	if len(all) == 0 {
+		t.Fatalf("found no %s in the manual", language)
+	}
+	return all
+}
+
+// source makes a Go file of a snippet, whose errors point into the manual.
+func (s snippet) source() string {
+	code := fmt.Sprintf("//line %s:%d\n%s", filepath.Base(s.page), s.line, s.code)
+	if strings.HasPrefix(s.code, "package ") {
+		return code
+	}
+	if _, err := parser.ParseFile(token.NewFileSet(), "", "package p\n"+code, 0); err != nil || strings.HasPrefix(s.code, "var ") {
+		code = "func _() {\n" + code + "}\n"
+	}
+	for name, typ := range variables {
+		if regexp.MustCompile(`\b`+name+`\b`).MatchString(s.code) && !regexp.MustCompile(`(?m)^(var|func) `+name+`\b`).MatchString(code) {
+			code += fmt.Sprintf("var %s %s\n", name, typ)
+		}
+	}
+
+	versions := strings.NewReplacer("./", module)
+	if strings.Contains(code, "echov5") || strings.Contains(code, "fiberv3") {
+		versions = strings.NewReplacer("./", module, "echo/v4", "echo/v5", "fiber/v2", "fiber/v3")
+	}
+	header := "package snippet\n"
+	for _, entry := range packages {
+		imported, name, ok := strings.Cut(entry, "=")
+		if !ok {
+			name = path.Base(imported)
+		}
+		if regexp.MustCompile(`\b` + name + `\.`).MatchString(code) {
+			header += fmt.Sprintf("import %q\n", versions.Replace(imported))
+		}
+	}
+	return header + code
+}
+
+func TestGoSnippetsCompile(t *testing.T) {
+	dir, args := t.TempDir(), []string{"build", "-gcflags=-e", "-overlay"}
+	overlay := struct{ Replace map[string]string }{map[string]string{}}
+	args = append(args, filepath.Join(dir, "overlay.json"))
+	for i, s := range snippets(t, "go") {
+		name := fmt.Sprint("snippet", i)
+		overlay.Replace[filepath.Join(name, "main.go")] = write(t, filepath.Join(dir, name+".go"), s.source())
+		args = append(args, "./"+name)
+	}
+	text, _ := json.Marshal(overlay)
+	write(t, filepath.Join(dir, "overlay.json"), string(text))
+
+	out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
+	if err != nil && len(out) == 0 {
+		t.Fatal(err)
+	}
+	// A snippet shows only its point, and need not use what it gets.
+	harmless := regexp.MustCompile(`^#|^go: downloading|declared and not used|imported (as \w+ )?and not used`)
+	for line := range strings.Lines(string(out)) {
+		if !harmless.MatchString(line) {
+			t.Error(strings.TrimSpace(line))
+		}
+	}
+}
+
+func TestPolicySnippetsLoad(t *testing.T) {
+	for _, s := range snippets(t, "yaml") {
+		if _, err := policy.Load(core.NewInMemory(), write(t, filepath.Join(t.TempDir(), "policy.yaml"), s.code)); err != nil {
+			t.Errorf("%s:%d: %v", s.page, s.line, err)
+		}
+	}
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	link := regexp.MustCompile(`\]\(([\w./-]+)(?:#[\w-]+)?\)`)
+	for _, p := range pages(t) {
+		for _, m := range link.FindAllStringSubmatch(p.text, -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(p.path), m[1])); err != nil {
+				t.Errorf("%s: %v", p.path, err)
+			}
+		}
+	}
+}
+
+func write(t *testing.T, name, content string) string {
+	t.Helper()
+	if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return name
+}
