@@ -102,6 +102,9 @@ func redisSize(s *site, c contender) sampler {
 	if keys != int64(s.keys) {
 		s.Fatalf("Redis holds %d keys, not %d", keys, s.keys)
 	}
+	if !s.tiny {
+		time.Sleep(500 * time.Millisecond) // Redis finishes growing its tables when idle.
+	}
 	size := flush() / float64(keys)
 	return func() figures { return figures{bytesPerKey: size} }
 }
