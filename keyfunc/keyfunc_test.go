@@ -74,7 +74,7 @@ func TestAbsentOrBlankIsNoKey(t *testing.T) {
 		"first": keyfunc.First(org, org), "join": keyfunc.Join(keyfunc.IP(), org),
 	} {
 		for i, r := range requests {
-			if key := f(r); key != (keyfunc.Key{}) {
+			if key := f(r); key.String() != "" {
 				t.Errorf("%s, request %d: key %q, want none", name, i, key)
 			}
 		}
@@ -184,7 +184,7 @@ func TestUserWithoutIdentityIsMissingAndLoggedOnce(t *testing.T) {
 	type account struct{ password string }
 	user := keyfunc.User("user")
 	for range 3 {
-		if key := user(get("/").with("user", &account{"hunter2"})); key != (keyfunc.Key{}) {
+		if key := user(get("/").with("user", &account{"hunter2"})); key.String() != "" {
 			t.Errorf("key %q, want none", key)
 		}
 	}
