@@ -1,17 +1,17 @@
 -- Ban: op.n refusals within op.period shut a key out for op.span microseconds.
 --
 -- State: the refusals, as a sliding window; or, once banned, 0xF4 and the time at which the ban ends.
-local codec, window = require('codec'), require('window')
+local count = window('take')
 
 local function banned_until(state, now)
-  if #state == 8 and string.byte(state) == 244 then
-    local ends = codec.time_at(state, 2)
+  if #state == 8 and byte(state) == 244 then
+    local ends = entry_at(state .. '......', 2) -- It reads a count too.
     return ends > now and ends
   end
 end
 
 local function ban(op, now)
-  return '\244' .. codec.pack_time(now + op.span), op.span
+  return '\244' .. pack_time(now + op.span), op.span
 end
 
 local function take(op, state, now, wanted)
@@ -28,9 +28,9 @@ local function strike(op, state, now, refusals)
     return
   end
   local strikes = { n = op.n, ceiling = op.n - 1, cost = 1, period = op.period, span = math.floor(op.period / 64) }
-  local fit, counted, ttl = window.take(strikes, state, now, refusals)
+  local fit, counted, ttl = count(strikes, state, now, refusals)
   if not fit then
-    fit, counted, ttl = window.take(strikes, counted, now, refusals)
+    fit, counted, ttl = count(strikes, counted, now, refusals)
   end
   if fit < refusals then
     return ban(op, now)
@@ -38,4 +38,4 @@ local function strike(op, state, now, refusals)
   return counted, ttl
 end
 
-return { take = take, strike = strike }
+return take, strike

@@ -1,17 +1,24 @@
 -- Big-endian integers in strings: a count takes 6 bytes, a time (Unix microseconds) takes 7.
 --
 -- States are binary because printing and parsing decimals would cost more than the rest of a decision,
--- and the packing is spelled out because miniredis has no struct library.
-local byte, char, format, ceil = string.byte, string.char, string.format, math.ceil
+-- and the packing is spelled out because miniredis has no struct library. A call to string.byte costs
+-- as much as all the arithmetic, so numbers are read in pairs.
+--
+-- Every script starts with this file, so the others can use its locals.
+local byte, char = string.byte, string.char
 
-local function count_at(text, at)
-  local a, b, c, d, e, f = byte(text, at, at + 5)
-  return ((((a * 256 + b) * 256 + c) * 256 + d) * 256 + e) * 256 + f
+-- Returns the time at a position, the count after it, and the byte before it.
+local function entry_at(text, at)
+  local tag, a, b, c, d, e, f, g, h, i, j, k, l, m = byte(text, at - 1, at + 12)
+  return (((((a * 256 + b) * 256 + c) * 256 + d) * 256 + e) * 256 + f) * 256 + g,
+    ((((h * 256 + i) * 256 + j) * 256 + k) * 256 + l) * 256 + m, tag
 end
 
-local function time_at(text, at)
-  local a, b, c, d, e, f, g = byte(text, at, at + 6)
-  return (((((a * 256 + b) * 256 + c) * 256 + d) * 256 + e) * 256 + f) * 256 + g
+-- Returns the count at a position, the count after it, and the byte before it.
+local function counts_at(text, at)
+  local tag, a, b, c, d, e, f, g, h, i, j, k, l = byte(text, at - 1, at + 11)
+  return ((((a * 256 + b) * 256 + c) * 256 + d) * 256 + e) * 256 + f,
+    ((((g * 256 + h) * 256 + i) * 256 + j) * 256 + k) * 256 + l, tag
 end
 
 local function pack_count(n)
@@ -26,34 +33,25 @@ local function pack_count(n)
   return char((n - b) / 256, b, c, d, e, f)
 end
 
+-- Most of a call's times are the same one.
+local last_time, last_text
 local function pack_time(n)
-  local low = n % 256
-  return pack_count((n - low) / 256) .. char(low)
-end
-
--- A call meets the same few values again and again, so each is made once. The keys are negated because
--- miniredis's Lua would fill an array up to a positive one.
-local function memo(make)
-  local made = {}
-  return function(n)
-    local text = made[-1 - n]
-    if not text then
-      text = make(n)
-      made[-1 - n] = text
-    end
-    return text
+  if n ~= last_time then
+    local low = n % 256
+    last_time, last_text = n, pack_count((n - low) / 256) .. char(low)
   end
+  return last_text
 end
 
--- The extra millisecond covers Redis counting a TTL from a moment before the script reads TIME.
+-- Returns a TTL as PSETEX takes it. The extra millisecond covers Redis counting from a moment before the
+-- script reads TIME.
+local printed = {}
 local function ttl_text(micros)
-  return format('%d', ceil(micros / 1000) + 1)
+  local negated = -micros - -micros % 1000 -- A positive key would make miniredis's Lua fill an array up to it.
+  local text = printed[negated]
+  if not text then
+    text = string.format('%d', 1 - negated / 1000)
+    printed[negated] = text
+  end
+  return text
 end
-
-return {
-  count_at = count_at,
-  time_at = time_at,
-  pack_count = memo(pack_count),
-  pack_time = memo(pack_time),
-  ttl_text = memo(ttl_text),
-}

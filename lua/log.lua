@@ -2,8 +2,7 @@
 --
 -- Member: time, count, and (in 7 bytes) the sum of all earlier counts, so that no total needs a scan.
 -- Admission is the sliding window's, run on a view of the set in that algorithm's format.
-local codec, window = require('codec'), require('window')
-local count_at, time_at, pack_count, pack_time = codec.count_at, codec.time_at, codec.pack_count, codec.pack_time
+local verb = ...
 local call, format = redis.call, string.format
 
 -- Bounds on one request's work: old members trimmed, and later members rewritten by a refund.
@@ -13,14 +12,16 @@ local EXACT_BELOW = 2 ^ 52
 
 local function decode(member)
   if member and #member == 20 then
-    local count, before = count_at(member, 8), time_at(member, 14)
+    local padded = '.' .. member .. '......' -- entry_at reads a byte before, and a count after
+    local time, count = entry_at(padded, 2)
+    local before = entry_at(padded, 15)
     if before < EXACT_BELOW then
-      return { time = time_at(member, 1), count = count, before = before, after = before + count }
+      return { time = time, count = count, before = before, after = before + count }
     end
   end
 end
 
-local function entry_at(key, rank)
+local function member_at(key, rank)
   return decode(call('ZRANGE', key, rank, rank)[1])
 end
 
@@ -31,10 +32,10 @@ end
 
 -- Returns the oldest and newest entries that still count, and the rank of the oldest.
 local function ends(op, key, now)
-  local last = entry_at(key, -1)
+  local last = member_at(key, -1)
   if last and last.time > now - op.period then
     local expired = call('ZCOUNT', key, '-inf', format('%d', now - op.period))
-    local first = entry_at(key, expired)
+    local first = member_at(key, expired)
     if first and first.before < last.after and last.after - first.before <= 1e14 then
       return first, last, expired
     end
@@ -43,7 +44,7 @@ end
 
 local function append(op, key, now, time, count, before)
   call('ZADD', key, encode(time, count, before))
-  call('PEXPIRE', key, codec.ttl_text(time + op.period - now))
+  call('PEXPIRE', key, ttl_text(time + op.period - now))
 end
 
 -- Returns the first entry, from rank `low` on, by which the sum of the counts reaches `sum`.
@@ -51,14 +52,14 @@ local function reaching(key, low, sum)
   local high = call('ZCARD', key) - 1
   while low < high do
     local middle = math.floor((low + high) / 2)
-    local entry = entry_at(key, middle)
+    local entry = member_at(key, middle)
     if entry and entry.after >= sum then
       high = middle
     else
       low = middle + 1
     end
   end
-  return entry_at(key, low)
+  return member_at(key, low)
 end
 
 -- The view keeps the entries that a decision's figures depend on: the one whose expiry brings more quota,
@@ -80,7 +81,7 @@ local function view(op, key, now, wanted)
     return view(op, key, now, wanted)
   end
 
-  local state, shown = window.TAG .. pack_count(used), first.before
+  local state, shown = '\242' .. pack_count(used), first.before
   local function show(freed)
     local sum = first.before + math.min(freed, used)
     if sum > shown then
@@ -140,13 +141,16 @@ local function refund(op, key, now, _, found)
   call('ZREMRANGEBYRANK', key, -#members, -1)
   if #args > 0 then
     call('ZADD', key, unpack(args))
-    call('PEXPIRE', key, codec.ttl_text(found.last.time + op.period - now))
+    call('PEXPIRE', key, ttl_text(found.last.time + op.period - now))
   end
 end
 
-return {
-  take = window.take,
-  refund = function() return 1 end,
-  view = view,
-  commit = { take = record, refund = refund, reset = function(_, key) call('UNLINK', key) end },
-}
+local function reset(_, key)
+  call('UNLINK', key)
+end
+
+-- Returns the step, which changes no state itself, the view that it runs on, and what commits it.
+if verb == 'take' then
+  return window('take'), view, record
+end
+return function() return 1 end, view, verb == 'reset' and reset or refund

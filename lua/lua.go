@@ -1,7 +1,7 @@
 // Package lua holds the scripts that run in Redis.
 //
 // Each algorithm is a Lua module in a file of its own, whose header gives its
-// state format. A script is a driver with the modules that it requires bundled
+// state format. A script is a driver with the modules that it calls bundled
 // in front. Programs that use package core need nothing from here; [Throttle]
 // is for services in other languages.
 package lua
@@ -23,29 +23,22 @@ var sources embed.FS
 // It replies with five integers: limited (0 or 1), max_burst + 1, remaining,
 // retry after and reset after. Times are seconds, rounded up. Retry after is -1
 // if the request is allowed, and also if the quantity can never fit.
-func Throttle() string { return bundle("throttle", "codec", "bucket") }
+func Throttle() string { return bundle("throttle", "bucket") }
 
 // Decide returns the script with which package core decides a batch of
 // requests, for those who must review what runs on their server. Its arguments
 // and reply may change in any release.
 func Decide() string {
-	return bundle("decide", "codec", "fixed", "window", "bucket", "log", "ban")
+	return bundle("decide", "fixed", "window", "bucket", "log", "ban", "group")
 }
 
-// loader stands in for Lua's require, which Redis leaves out. A call pays only
-// for the modules that it uses.
-const loader = `local modules, loaded = {}, {}
-local function require(name)
-  loaded[name] = loaded[name] or modules[name]()
-  return loaded[name]
-end
-`
-
+// bundle makes each module a function, named for its file. Redis keeps nothing of
+// a script between calls, so a call builds only the parts that it uses.
 func bundle(driver string, modules ...string) string {
 	var script strings.Builder
-	script.WriteString(loader)
+	script.Write(source("codec"))
 	for _, name := range modules {
-		fmt.Fprintf(&script, "\nfunction modules.%s()\n%send\n", name, source(name))
+		fmt.Fprintf(&script, "\nlocal function %s(...)\n%send\n", name, source(name))
 	}
 	fmt.Fprintf(&script, "\n%s", source(driver))
 	return script.String()

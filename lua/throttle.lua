@@ -4,7 +4,7 @@
 -- ARGV      max_burst, count, period in seconds, and quantity (1 if absent).
 -- Reply     limited (0 or 1), max_burst + 1, remaining, retry after, reset after. Times are seconds, rounded
 --           up. Retry after is -1 if the request is allowed or can never be.
-local codec, bucket = require('codec'), require('bucket')
+local take, read = bucket('take')
 
 if #KEYS ~= 1 or #ARGV < 3 or #ARGV > 4 then
   return redis.error_reply('ERR usage: EVAL script 1 key max_burst count period [quantity]')
@@ -31,17 +31,17 @@ local clock = redis.call('TIME')
 local now = clock[1] * 1000000 + clock[2]
 local state = redis.call('MGET', key)[1] or ''
 
-local function take()
-  local fit, new, ttl = bucket.take(op, state, now, 1)
+local function charge()
+  local fit, new, ttl = take(op, state, now, 1)
   if new then
     state = new
-    redis.call('PSETEX', key, codec.ttl_text(ttl), state)
+    redis.call('PSETEX', key, ttl_text(ttl), state)
   end
-  return fit or take()
+  return fit or charge()
 end
 
-local allowed = op.cost == 0 or take() == 1
-local at, used, part, rate = bucket.read(op, state, now)
+local allowed = op.cost == 0 or charge() == 1
+local at, used, part, rate = read(op, state, now)
 
 local function seconds_until(target)
   if used <= target then

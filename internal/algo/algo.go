@@ -22,7 +22,7 @@ const (
 	Never = math.MaxInt64
 )
 
-// A Kind is an algorithm. The values index ALGORITHMS in decide.lua.
+// A Kind is an algorithm. decide.lua knows them by number.
 type Kind uint8
 
 // The algorithms.
@@ -34,7 +34,7 @@ const (
 	Ban
 )
 
-// A Verb is what to do to a state. The values index VERBS in decide.lua.
+// A Verb is what to do to a state. decide.lua knows them by number.
 type Verb uint8
 
 // The verbs.

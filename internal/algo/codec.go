@@ -53,11 +53,11 @@ func resize(state *[]byte, size int) []byte {
 // Append encodes the op as decide.lua reads it.
 func (op *Op) Append(to []byte) []byte {
 	b := [41]byte{byte(op.Kind), byte(op.Verb), op.Check}
-	putCount(b[:], 3, op.N)
-	putCount(b[:], 9, op.Ceiling)
-	putCount(b[:], 15, op.Cost)
-	putCount(b[:], 21, op.Period)
-	putTime(b[:], 27, op.When)
-	putTime(b[:], 34, op.Span)
+	putTime(b[:], 3, op.When)
+	putCount(b[:], 10, op.N)
+	putTime(b[:], 16, op.Span)
+	putCount(b[:], 23, op.Ceiling)
+	putCount(b[:], 29, op.Cost)
+	putCount(b[:], 35, op.Period)
 	return append(to, b[:]...)
 }
