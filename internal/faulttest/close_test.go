@@ -45,10 +45,10 @@ func TestCloseFailsEveryWaitingCall(t *testing.T) {
 	eventually(t, "Wait to sleep", func() bool { return l.calls.Load() == 11 })
 
 	gate.shut.Store(true)
-	for i := range 600 { // two in flight, and the rest in several batches
+	for i := range 1500 { // some in flight, and the rest in the queue
 		waits = append(waits, inBackground(func() error { return l.Wait(t.Context(), keyOf(i), ten) }))
 	}
-	gate.awaitHeld(2)
+	gate.awaitHeld(placesInFlight)
 	closed := inBackground(l.Close)
 	wantWithin(t, "failing the calls", 0, func() {
 		for _, wait := range waits {

@@ -279,6 +279,9 @@ func slotOf(t *testing.T, server *redistest.Server, key string) int {
 	return int(client.ClusterKeySlot(t.Context(), client.Keys(t.Context(), "*:"+key).Val()[0]).Val())
 }
 
+// placesInFlight is the most calls that a limiter has open to a single server.
+const placesInFlight = 4
+
 // A gate is a go-redis hook that holds the replies to scripts while it is shut,
 // for longer than any timeout if need be.
 type gate struct {

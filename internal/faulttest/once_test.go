@@ -112,9 +112,10 @@ func TestRequestsThatLeftTheQueueAreNotSent(t *testing.T) {
 	gate.shut.Store(true)
 	var ahead sync.WaitGroup
 	defer ahead.Wait()
-	for i := range int32(2) { // These take both places in flight.
+	for i := range int32(placesInFlight) {
 		ahead.Go(func() { l.allow("ahead", ten) })
 		gate.awaitHeld(i + 1)
+		time.Sleep(20 * time.Millisecond) // The next small call waits for this one to be slow.
 	}
 	wantVerdict(t, l.allow("timed out", ten), allowedDegraded)
 

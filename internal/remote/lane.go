@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,14 @@ import (
 // maxWeight caps the work of one call, so that Redis is never held for long. It
 // also keeps each index in the script's plan to a byte.
 const maxWeight = 255
+
+const (
+	// maxFlying is the most calls in flight to a single server. With two, Redis runs
+	// one while Go works on the other; more help when the round trip is long.
+	maxFlying = 4
+	// slowCall is the microseconds after which a call holds up no other.
+	slowCall = 10_000
+)
 
 var errTimeout = errors.New("no reply from Redis within the timeout")
 
@@ -58,11 +67,11 @@ type lane struct {
 	queue    []*batch // oldest first; only the last takes more tickets
 	flying   []*batch
 	lastSize int
+	manned   bool // a worker is on its way to takeOff
 }
 
 func (l *lane) init(s *Store, partition int) {
-	// With two calls in flight, Redis runs one while Go works on the other.
-	l.store, l.tag, l.width = s, statekey.Tag(partition), 2
+	l.store, l.tag, l.width = s, statekey.Tag(partition), maxFlying
 	if len(s.lanes) > 1 {
 		l.width = 1
 	}
@@ -101,40 +110,61 @@ func (l *lane) join(t *ticket, now int64, more bool) {
 		l.queue = append(l.queue, b)
 	}
 	b.tickets, b.weight, t.batch = append(b.tickets, t), b.weight+weight, b
-	var next *batch
-	if !more {
-		next = l.takeOff(now)
-	}
+	wake := !more && !l.manned && l.ready(now)
+	l.manned = l.manned || wake
 	l.mu.Unlock()
 
-	if next != nil {
-		l.store.dispatch(flight{l, next})
+	if wake {
+		l.store.dispatch(l)
 	}
 }
 
-// takeOff returns the next batch to send, if there is one and room for it.
-func (l *lane) takeOff(now int64) *batch {
-	for len(l.queue) > 0 && len(l.flying) < l.width {
-		b := l.queue[0]
-		l.queue = slices.Delete(l.queue, 0, 1)
-		if b.ctx.Err() == nil {
-			b.sent, l.lastSize = now, len(b.tickets)
-			l.flying = append(l.flying, b)
-			return b
+// ready reports whether the oldest batch should go now. Each call has a price, so
+// one joins those in flight only if it has half their weight, or they are slow.
+func (l *lane) ready(now int64) bool {
+	if len(l.queue) == 0 || len(l.flying) >= l.width {
+		return false
+	}
+	airborne := 0
+	for _, b := range l.flying {
+		if now-b.sent < slowCall {
+			airborne += b.weight
 		}
 	}
-	return nil
+	return len(l.queue) > 1 || 2*l.queue[0].weight >= airborne
 }
 
-// land ends a batch's flight, and returns the next batch to send.
-func (l *lane) land(b *batch) *batch {
+// takeOff closes and returns the next batch to send, if one is ready. Either way
+// the calling worker no longer mans the lane.
+func (l *lane) takeOff() (next *batch) {
+	now := l.store.Clock.Now()
+	l.mu.Lock()
+	for next == nil && l.ready(now) {
+		b := l.queue[0]
+		if l.queue = slices.Delete(l.queue, 0, 1); b.ctx.Err() == nil {
+			next, b.sent, l.lastSize = b, now, len(b.tickets)
+			l.flying = append(l.flying, b)
+		}
+	}
+	wake := l.ready(now)
+	l.manned = wake
+	l.mu.Unlock()
+
+	if wake {
+		l.store.dispatch(l)
+	}
+	return next
+}
+
+// land ends a batch's flight. It reports whether the calling worker now mans the
+// lane, as it does unless another does already.
+func (l *lane) land(b *batch) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.flying = slices.DeleteFunc(l.flying, func(other *batch) bool { return other == b })
-	if len(l.queue) == 0 {
-		return nil
-	}
-	return l.takeOff(l.store.Clock.Now())
+	mans := !l.manned
+	l.manned = true
+	return mans
 }
 
 // giveUpOnStuck frees the places of calls sent before a time, which go-redis has
@@ -148,32 +178,31 @@ func (l *lane) giveUpOnStuck(before int64) {
 	})
 }
 
-type flight struct {
-	lane  *lane
-	batch *batch
-}
-
-// dispatch hands a flight to an idle worker, or else to a new one. Workers stay,
+// dispatch hands a lane to an idle worker, or else to a new one. Workers stay,
 // since growing a new goroutine's stack would cost a lone caller dearly.
-func (s *Store) dispatch(f flight) {
+func (s *Store) dispatch(l *lane) {
 	select {
-	case s.idle <- f:
+	case s.idle <- l:
 	default:
-		s.spawn(func() { s.work(f) })
+		s.spawn(func() { s.work(l) })
 	}
 }
 
-func (s *Store) work(f flight) {
+func (s *Store) work(l *lane) {
 	var c call
 	for {
-		for b := f.batch; b != nil; {
-			s.fly(&c, f.lane, b)
-			next := f.lane.land(b)
-			b.answer()
-			b = next
+		for b := l.takeOff(); b != nil; b = l.takeOff() {
+			s.fly(&c, l, b)
+			mans := l.land(b)
+			if b.answer(); !mans {
+				break
+			}
+			if len(b.tickets) > 1 {
+				runtime.Gosched() // Let those who are about to ask do so first.
+			}
 		}
 		select {
-		case f = <-s.idle:
+		case l = <-s.idle:
 		case <-s.ctx.Done():
 			return
 		}

@@ -47,7 +47,7 @@ type Store struct {
 	exhausted exhausted
 	skew      atomic.Int64 // Redis's clock minus ours
 	usesLog   atomic.Bool  // some call has needed the sorted-set commands
-	idle      chan flight  // received by workers that have nothing to send
+	idle      chan *lane   // received by workers that have nothing to send
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelCauseFunc
@@ -64,7 +64,7 @@ func New(c Config) *Store {
 		lanes:     make([]lane, 1),
 		floods:    newFloods(c.Clock),
 		exhausted: newExhausted(c.Clock),
-		idle:      make(chan flight),
+		idle:      make(chan *lane),
 		nodes:     map[string]*health{},
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
