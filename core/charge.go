@@ -24,10 +24,6 @@ type Charge struct {
 	mu      sync.Mutex
 	settled uint64 // a bit for each check
 	slots   *slots
-
-	// Most requests have one check of one limit, and so one allocation.
-	firstStep [1]algo.Step
-	firstCost [1]int64
 }
 
 // AllowAll decides several checks in one round trip, and charges all of them or
@@ -37,22 +33,29 @@ type Charge struct {
 // On a Cluster or Ring, keys on different shards are charged apart, and what was
 // taken is given back if another refuses. That never admits too much.
 func (l *Limiter) AllowAll(ctx context.Context, checks ...Check) (*Charge, error) {
-	c := &Charge{limiter: l}
-	c.costs = c.firstCost[:0]
+	c := new(Charge)
+	return c, l.AllowInto(ctx, c, checks...)
+}
+
+// AllowInto is [Limiter.AllowAll] without its allocations. It overwrites c, which
+// is a zero Charge or one that has been released and is no longer in use.
+func (l *Limiter) AllowInto(ctx context.Context, c *Charge, checks ...Check) error {
+	c.Decision, c.limiter, c.settled, c.slots = Decision{}, l, 0, nil
+	c.steps, c.costs = c.steps[:0], c.costs[:0]
 	enforced, limits := uint64(0), 0
 	for i := range checks {
 		if c.costs, limits = append(c.costs, checks[i].cost), limits+len(checks[i].limits); !checks[i].shadow {
 			enforced |= 1 << i
 		}
 	}
-	steps, err := planChecks(slices.Grow(c.firstStep[:0], min(limits, maxSteps)), checks)
+	steps, err := planChecks(slices.Grow(c.steps, min(limits, maxSteps)), checks)
 	if err != nil {
-		return c, err
+		return err
 	}
 	start := l.startTimer()
 	if err = l.decide(ctx, steps); err == nil {
 		c.steps = steps
-		c.Decision, _ = summarize(steps, enforced)
+		c.summarize(steps, enforced)
 		c.slots = l.hold(steps)
 	} else {
 		c.Decision = failure(err)
@@ -63,17 +66,18 @@ func (l *Limiter) AllowAll(ctx context.Context, checks ...Check) (*Charge, error
 	if !c.Allowed {
 		_ = c.Release() // A shadow check may have taken a slot.
 	}
-	return c, err
+	return err
 }
 
 // Of returns the decision of one check alone, and the limit whose figures it
 // shows. Allowed says that this check had room, even if another refused.
 func (c *Charge) Of(check int) (Decision, Limit) {
 	_ = c.costs[check]
-	if c.steps == nil {
+	if len(c.steps) == 0 {
 		return c.Decision, Unlimited()
 	}
-	d, tightest := summarize(c.steps, 1<<check)
+	var d Decision
+	tightest := d.summarize(c.steps, 1<<check)
 	if tightest == nil {
 		return d, Unlimited()
 	}

@@ -55,9 +55,9 @@ func duration(micros int64) time.Duration {
 	return time.Duration(micros) * time.Microsecond
 }
 
-// summarize returns the Decision of the steps that belong to a set of checks, and
-// the step whose figures it shows, if any.
-func summarize(steps []algo.Step, checks uint64) (d Decision, tightest *algo.Step) {
+// summarize sets a zero Decision to that of the steps that belong to a set of
+// checks. It returns the step whose figures it shows, if any.
+func (d *Decision) summarize(steps []algo.Step, checks uint64) (tightest *algo.Step) {
 	var ban *algo.Step
 	for i := range steps {
 		s := &steps[i]
@@ -90,7 +90,7 @@ func summarize(steps []algo.Step, checks uint64) (d Decision, tightest *algo.Ste
 		d.Allowed, d.Banned, d.Remaining = false, true, 0
 		d.RetryAfter, d.RefillAfter, d.ResetAfter = max(d.RetryAfter, wait), max(d.RefillAfter, wait), max(d.ResetAfter, wait)
 	}
-	return d, tightest
+	return tightest
 }
 
 func retryAfter(s *algo.Step) time.Duration {

@@ -62,7 +62,8 @@ func (l *Limiter) inspect(ctx context.Context, checks []Check) ([]Usage, error) 
 			return nil, err
 		}
 		for i, c := range chunk {
-			d, _ := summarize(steps, 1<<i)
+			var d Decision
+			d.summarize(steps, 1<<i)
 			usages = append(usages, Usage{c.name, c.key, c.hashed, c.limits[0], d})
 		}
 	}

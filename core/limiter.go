@@ -58,24 +58,33 @@ func NewInMemory(opts ...Option) *Limiter {
 }
 
 // Allow is [Limiter.AllowN] with a cost of 1.
-func (l *Limiter) Allow(ctx context.Context, key string, limits ...Limit) (Decision, error) {
-	return l.AllowN(ctx, key, 1, limits...)
+func (l *Limiter) Allow(ctx context.Context, key string, limits ...Limit) (d Decision, err error) {
+	err = l.allow(ctx, &d, key, 1, limits)
+	return d, err
 }
 
 // AllowN charges cost to key under all of the limits, or under none. A refusal
 // is a Decision, not an error. A cost of 0 is a [Limiter.Peek].
-func (l *Limiter) AllowN(ctx context.Context, key string, cost int64, limits ...Limit) (Decision, error) {
+func (l *Limiter) AllowN(ctx context.Context, key string, cost int64, limits ...Limit) (d Decision, err error) {
+	err = l.allow(ctx, &d, key, cost, limits)
+	return d, err
+}
+
+// allow fills d in place: to copy it up the stack would add a fifth to the time
+// of a decision in memory.
+func (l *Limiter) allow(ctx context.Context, d *Decision, key string, cost int64, limits []Limit) error {
 	steps := make([]algo.Step, 0, 1)
 	if len(limits) > 1 {
 		steps = make([]algo.Step, 0, 4)
 	}
 	steps, err := appendSteps(steps, &subject{key: key, cost: cost}, limits)
 	if err != nil {
-		return Decision{}, err
+		return err
 	}
 	start := l.startTimer()
 	err = l.decide(ctx, steps)
-	return l.conclude(steps, start, err), err
+	l.conclude(d, steps, start, err)
+	return err
 }
 
 // Peek returns what key has left, and whether a request of cost 1 would pass. It

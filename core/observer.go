@@ -39,17 +39,16 @@ func (l *Limiter) startTimer() int64 {
 	return l.clock.Now()
 }
 
-// conclude returns the Decision of a call with one key, and reports it.
-func (l *Limiter) conclude(steps []algo.Step, start int64, err error) (d Decision) {
+// conclude sets the Decision of a call with one key, and reports it.
+func (l *Limiter) conclude(d *Decision, steps []algo.Step, start int64, err error) {
 	if err == nil {
-		d, _ = summarize(steps, everyCheck)
+		d.summarize(steps, everyCheck)
 	} else {
-		d = failure(err)
+		*d = failure(err)
 	}
 	if l.observer != nil && (err == nil || d.Degraded) && (len(steps) == 0 || steps[0].Verb == algo.Take) {
-		l.observer.Decision(Event{Decision: d, Took: l.since(start)})
+		l.observer.Decision(Event{Decision: *d, Took: l.since(start)})
 	}
-	return d
 }
 
 func (c *Charge) report(checks []Check, start int64, err error) {

@@ -43,7 +43,8 @@ func (l *Limiter) WaitN(ctx context.Context, key string, cost int64, limits ...L
 		steps := waitSteps(plan, patience)
 		start := l.startTimer()
 		err := l.decide(ctx, steps)
-		d := l.conclude(steps, start, err)
+		var d Decision
+		l.conclude(&d, steps, start, err)
 		switch {
 		case err != nil:
 			return err

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,19 +35,14 @@ func (p *Policy) Guard(rules ...Rule) *Guard {
 			panic(fmt.Errorf("%w: %w", ErrInvalid, err))
 		}
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, r := range set.rules {
-		p.coded[fmt.Sprintf("%q %v %v", r.name, r.limits, r.shadow)] = r
-	}
+	p.remember(set.rules)
 	return &Guard{p, set}
 }
 
 // Check decides a request, and holds it for its turn in any leaky bucket. It
 // returns nil if no rule applies.
 func (g *Guard) Check(src keyfunc.Source) *Verdict {
-	p := g.policy
-	edition, set := p.current.Load(), g.rules
+	edition, set := g.policy.current.Load(), g.rules
 	if set == nil {
 		set = edition.rules
 	}
@@ -58,115 +52,90 @@ func (g *Guard) Check(src keyfunc.Source) *Verdict {
 	}
 
 	v := newVerdict(g, src, &edition.proxies)
-	p.noticeProxy(&v.request, &edition.settings)
-	if anyPicks(edition.exempt, &v.request) {
+	if !v.gather(edition, set, matched) || v.Status == 0 && !v.decide(edition.style) {
+		v.recycle()
 		return nil
 	}
-	checks := make([]core.Check, 0, 2)
+	if v.Status != 0 {
+		v.recycle()
+	} else if v.needsStatus || slices.ContainsFunc(v.applied, func(a applied) bool { return a.rule.cost != nil }) {
+		v.keep()
+	}
+	return v
+}
+
+// gather finds the check of each rule, or a reason to refuse the request without
+// them. It reports false if there is neither.
+func (v *Verdict) gather(e *edition, set *ruleSet, matched []*routes.Pattern) bool {
+	p := v.guard.policy
+	p.noticeProxy(&v.request, &e.settings)
+	if anyPicks(e.exempt, &v.request) {
+		return false
+	}
 	for _, pattern := range matched {
 		r := set.rules[pattern.Owner]
 		v.request.pattern = pattern.Text
 		t, effect := r.terms(&v.request)
 		if effect == RefusedKey {
-			return v.refuse(http.StatusForbidden, r.name)
+			v.refuse(http.StatusForbidden, r.name)
+			return true
 		}
 		if effect != Charged {
 			continue
 		}
 		if err := r.fault(t); err != nil {
 			if p.complain(fmt.Errorf("rule %q: %w", r.name, err)); !r.shadow {
-				return v.refuse(http.StatusInternalServerError, r.name)
+				v.refuse(http.StatusInternalServerError, r.name)
+				return true
 			}
 			continue
 		}
-		checks, v.applied = append(checks, r.check(t)), append(v.applied, applied{r, t.key, t.cost})
+		v.checks, v.applied = append(v.checks, r.check(t)), append(v.applied, applied{r, t.key, t.cost})
+		v.needsStatus = v.needsStatus || r.countOnly != nil
 	}
-	if len(checks) == 0 {
-		return nil
-	}
-	return v.decide(checks, edition.style)
+	return len(v.checks) > 0
 }
 
-func (v *Verdict) decide(checks []core.Check, style HeaderStyle) *Verdict {
-	p, ctx := v.guard.policy, v.ctx.Context
-	charge, err := p.limiter.AllowAll(ctx, checks...)
-	v.charge, v.Decision = charge, charge.Decision
-	if err != nil {
+// decide asks the limiter. It reports false if the request is none of our business after all.
+func (v *Verdict) decide(style HeaderStyle) bool {
+	ctx := v.ctx.Context
+	err := v.guard.policy.limiter.AllowInto(ctx, &v.charge, v.checks...)
+	if v.Decision = v.charge.Decision; err != nil {
 		return v.undecided(err)
 	}
 
 	v.describe(style)
 	if !v.Allowed {
-		return v.refuse(http.StatusTooManyRequests, v.Rule)
-	}
-	if charge.Delay > 0 {
+		v.refuse(http.StatusTooManyRequests, v.Rule)
+	} else if v.charge.Delay > 0 {
 		select {
-		case <-time.After(charge.Delay):
+		case <-time.After(v.charge.Delay):
 		case <-ctx.Done():
-			v.Release()
-			_ = charge.Refund(ctx) // It is sent, though nobody is left to wait for it.
-			return v.refuse(http.StatusServiceUnavailable, v.Rule)
+			_, _ = v.charge.Release(), v.charge.Refund(ctx) // The limiter logs its own failures.
+			v.refuse(http.StatusServiceUnavailable, v.Rule)
 		}
 	}
-	return v
+	return true
 }
 
 // undecided refuses a request that the limiter could not decide, unless only
 // shadows cover it.
-func (v *Verdict) undecided(err error) *Verdict {
+func (v *Verdict) undecided(err error) bool {
 	status := http.StatusServiceUnavailable // Redis is down, the limiter is closed, or the client has left.
 	if errors.Is(err, core.ErrInvalidLimit) {
 		v.guard.policy.complain(err)
 		status = http.StatusInternalServerError
 	}
 	if !slices.ContainsFunc(v.applied, func(a applied) bool { return !a.shadow }) {
-		return nil
+		return false
 	}
-	return v.refuse(status, "")
-}
-
-// describe finds the tightest rule, here or in the middlewares outside this one.
-func (v *Verdict) describe(style HeaderStyle) {
-	var (
-		shown    applied
-		limit    core.Limit
-		tightest core.Decision
-	)
-	for i, a := range v.applied {
-		d, l := v.charge.Of(i)
-		switch {
-		case a.shadow:
-			if !d.Allowed {
-				v.guard.policy.reportShadow(a, d)
-			}
-		case shown.rule == nil || tighter(&d, &tightest):
-			shown, limit, tightest = a, l, d
-		}
-	}
-	if shown.rule != nil {
-		v.Rule = shown.name
-	}
-	if outer := v.outer; outer != nil && v.Allowed && outer.Remaining <= v.Remaining {
-		degraded, delay := v.Degraded || outer.Degraded, v.Delay+outer.Delay
-		v.Decision, v.Rule = outer.Decision, outer.Rule // Its headers are set already.
-		v.Degraded, v.Delay = degraded, delay
-	} else if limit != core.Unlimited() && shown.rule != nil {
-		v.headers.describe(style, &v.Decision, shown, limit)
-	}
-}
-
-// tighter orders rules as the limiter orders limits. Only a refusal has a wait.
-func tighter(a, b *core.Decision) bool {
-	return cmp.Or(
-		cmp.Compare(b.RetryAfter, a.RetryAfter),
-		cmp.Compare(a.Remaining, b.Remaining),
-		cmp.Compare(b.ResetAfter, a.ResetAfter),
-	) < 0
+	v.refuse(status, "")
+	return true
 }
 
 // refuse makes v a refusal, which costs nothing in the outer middlewares either.
-func (v *Verdict) refuse(status int, rule string) *Verdict {
-	v.Status, v.Rule, v.Allowed = status, rule, false
+func (v *Verdict) refuse(status int, rule string) {
+	v.Status, v.Rule, v.Allowed, v.needsStatus = status, rule, false, false
 	if status == http.StatusServiceUnavailable {
 		v.RetryAfter = max(v.RetryAfter, time.Second)
 	}
@@ -176,5 +145,4 @@ func (v *Verdict) refuse(status int, rule string) *Verdict {
 			v.guard.policy.complainOfRefund(outer.charge.Refund(context.WithoutCancel(v.ctx.Context)))
 		}
 	}
-	return v
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"errors"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -51,6 +52,12 @@ func (p *Policy) reportShadow(a applied, d core.Decision) {
 // all of its clients would share one budget.
 func (p *Policy) noticeProxy(r *request, s *settings) {
 	if s.trustsProxies() || p.warnedOfProxy.Load() {
+		return
+	}
+	// A proxy sends them every time, so after a while an occasional look will do.
+	if p.proxyLooks.Load() < 1000 {
+		p.proxyLooks.Add(1)
+	} else if rand.N(64) > 0 {
 		return
 	}
 	if ip := r.Client().IP; ip.IsValid() && !ip.IsPrivate() && !ip.IsLoopback() && !ip.IsLinkLocalUnicast() {

@@ -27,7 +27,7 @@ type RuleInfo struct {
 // adapters. The result must not be changed.
 func (p *Policy) Rules() []RuleInfo {
 	var infos []RuleInfo
-	for _, r := range p.all() {
+	for _, r := range slices.CompactFunc(p.all(), func(a, b *rule) bool { return a.outline() == b.outline() }) {
 		infos = append(infos, RuleInfo{r.name, r.routes, r.limits, r.plans, r.shadow})
 	}
 	return infos
@@ -39,10 +39,29 @@ func (p *Policy) all() (rules []*rule) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, id := range slices.Sorted(maps.Keys(p.coded)) {
-		rules = append(rules, p.coded[id])
+	for _, outline := range slices.Sorted(maps.Keys(p.coded)) {
+		rules = append(rules, p.coded[outline]...)
 	}
 	return rules
+}
+
+// outline is what can be compared of a rule. Its functions cannot.
+func (r *rule) outline() string {
+	return fmt.Sprintf("%q %v %v %q %t", r.name, r.limits, r.plans, r.routes, r.shadow)
+}
+
+// maxAlike bounds the rules kept of one outline, since a router may build its
+// middleware again for each request, as gorilla/mux does.
+const maxAlike = 1024
+
+func (p *Policy) remember(rules []*rule) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, r := range rules {
+		if outline := r.outline(); len(p.coded[outline]) < maxAlike {
+			p.coded[outline] = append(p.coded[outline], r)
+		}
+	}
 }
 
 func (p *Policy) named(name string) []*rule {
@@ -129,12 +148,15 @@ func (p *Policy) forClient(name string, c Client, f func(*rule, terms) error) er
 		return err
 	}
 	err = fmt.Errorf("%w: %q", ErrNoKey, name)
+	done := map[string]bool{}
 	for _, r := range rules {
 		// An exemption hides nothing from an operator, and a cost is of no interest.
 		plain := &rule{Rule: r.Rule}
 		plain.except, plain.cost = nil, nil
 		req.pattern = r.patternFor(req.Source)
-		if t, _ := plain.terms(req); t.key != "" {
+		t, _ := plain.terms(req)
+		if id := fmt.Sprint(r.outline(), t.limits, t.key); t.key != "" && !done[id] {
+			done[id] = true
 			if err = f(r, t); err != nil {
 				return err
 			}

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/keyfunc"
 	"github.com/ratelimit/ratelimit/policy"
 )
 
@@ -129,5 +131,30 @@ func TestRulesListsTheFilesAndThenTheAdapters(t *testing.T) {
 		"{route [/a/{id} /b/{id}] [5/h] map[] true} {coded [/c] [1/d] map[] false}]"
 	if got := fmt.Sprint(s.policy.Rules()); got != want {
 		t.Errorf("\n got %s\nwant %s", got, want)
+	}
+}
+
+func TestResetCoversEveryRuleOfAName(t *testing.T) {
+	r := policy.Limit("login", core.PerHour(1))
+	s := newSite(t, nil).serve(r, r.By(keyfunc.User("user")))
+	s.expect("200 429", "GET /", "user=u")
+	must(t, s.policy.Reset(t.Context(), "login", policy.Client{Address: "192.0.2.1", User: "u"}))
+	s.expect("200", "GET /", "user=u")
+}
+
+func TestMiddlewareBuiltPerRequestDoesNotPileUp(t *testing.T) {
+	p := newSite(t, nil).policy
+	heapAfter := func(guards int) int64 {
+		for range guards {
+			p.Guard(policy.Limit("api", core.PerHour(1)))
+		}
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before := heapAfter(2000)
+	if grown := heapAfter(20_000) - before; grown > 1<<20 || len(p.Rules()) != 1 {
+		t.Errorf("the heap grew by %d bytes, and there are %d rules", grown, len(p.Rules()))
 	}
 }

@@ -36,11 +36,12 @@ type Policy struct {
 	current atomic.Pointer[edition]
 
 	warnedOfProxy atomic.Bool
+	proxyLooks    atomic.Int32
 	complaints    throttle
 
 	reloading sync.Mutex
 	mu        sync.Mutex
-	coded     map[string]*rule // the rules given to adapters, by name and limits
+	coded     map[string][]*rule // the rules given to adapters, by their outline
 }
 
 // An edition is all that a reload replaces.
@@ -66,5 +67,5 @@ func newPolicy(l *core.Limiter, opts []Option) *Policy {
 	if l == nil {
 		panic(fmt.Errorf("%w: the limiter is nil", ErrInvalid))
 	}
-	return &Policy{limiter: l, options: slices.Clone(opts), coded: map[string]*rule{}}
+	return &Policy{limiter: l, options: slices.Clone(opts), coded: map[string][]*rule{}}
 }

@@ -48,19 +48,23 @@ type headers struct {
 // seconds rounds up.
 func seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
 
-func (h *headers) describe(style HeaderStyle, d *core.Decision, by applied, limit core.Limit) {
+// setHeaders describes the verdict, whose figures are those of the given check.
+func (v *Verdict) setHeaders(style HeaderStyle, check int) {
+	h, d, by := &v.headers, &v.Decision, &v.applied[check]
 	h.names = headerNames[style]
 	switch style {
 	case XRateLimit:
-		h.numbers(d.Limit, d.Remaining, time.Now().Add(d.ResetAfter+time.Second-1).Unix())
+		h.numbers(d.Limit, d.Remaining, seconds(time.Duration(time.Now().UnixNano())+d.ResetAfter))
 	case XRateLimitSeconds:
 		h.numbers(d.Limit, d.Remaining, seconds(d.ResetAfter))
 	case Spring:
+		_, limit := v.charge.Of(check)
 		h.numbers(d.Limit, d.Remaining, 0, by.cost)
 		if period := limit.Period(); period > 0 {
 			h.values[2] = strconv.FormatFloat(float64(limit.Count())/period.Seconds(), 'f', -1, 64)
 		}
 	case IETF:
+		_, limit := v.charge.Of(check)
 		name, unit := quote(by.name), ""
 		if period := limit.Period(); period == 0 {
 			unit = `;qu="concurrent-requests"`

@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"sync/atomic"
 
 	"github.com/ratelimit/ratelimit/core"
-	"github.com/ratelimit/ratelimit/keyfunc"
 )
 
 // ErrUnknownRule reports a name that none of the policy's rules has.
@@ -24,22 +23,11 @@ type Verdict struct {
 	// rule's function gave a wrong answer.
 	Status int
 
-	guard   *Guard
-	outer   *Verdict
-	ctx     verdictContext
-	request request
-	charge  *core.Charge
-	applied []applied // by check of the charge
-	headers headers
-	stayed  bool // the client was still there at Release
-
-	firstApplied [1]applied
-}
-
-type applied struct {
-	*rule
-	key  string
-	cost int64
+	ctx         verdictContext
+	headers     headers
+	needsStatus bool
+	custody     atomic.Int32 // of the ledger
+	*ledger
 }
 
 type verdictKey struct{}
@@ -57,24 +45,14 @@ func (c *verdictContext) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-func newVerdict(g *Guard, src keyfunc.Source, proxies *keyfunc.Proxies) *Verdict {
-	v := new(Verdict)
-	v.guard, v.request.Source, v.request.proxies = g, src, proxies
-	v.ctx, v.applied = verdictContext{src.Context(), v}, v.firstApplied[:0]
-	v.outer = From(v.ctx.Context)
-	for outer := v.outer; outer != nil; outer = outer.outer {
-		if outer.guard == g || outer.Status != 0 {
-			v.outer = nil // A handler is making a request of its own, which stands alone.
-		}
-	}
-	return v
-}
-
 // From returns the Verdict of a request, or nil if no rule applied to it. Pass
 // the request's context: r.Context() in net/http, c.Request.Context() in Gin,
 // c.Request().Context() in Echo, c.UserContext() in Fiber v2, c.Context() in v3.
 func From(ctx context.Context) *Verdict {
 	v, _ := ctx.Value(verdictKey{}).(*Verdict)
+	if v != nil {
+		v.keep()
+	}
 	return v
 }
 
@@ -85,12 +63,15 @@ func From(ctx context.Context) *Verdict {
 // It does nothing if the rule did not apply to this request, so it may be called
 // on a nil Verdict.
 func (v *Verdict) Settle(rule string, cost int64) error {
-	if v == nil {
+	if v == nil || v.Status != 0 {
 		return nil
+	}
+	if !v.keep() {
+		return fmt.Errorf("ratelimit: too late to settle %q: give the rule a Cost, or call From before the handler returns", rule)
 	}
 	var errs []error
 	found := false
-	for at := v; at != nil && at.charge != nil; at = at.outer {
+	for at := v; at != nil; at = at.outer {
 		for i, a := range at.applied {
 			if a.name == rule {
 				found, errs = true, append(errs, at.settle(i, cost))
@@ -120,14 +101,15 @@ func (v *Verdict) settle(check int, cost int64) error {
 func (v *Verdict) Context() context.Context { return &v.ctx }
 
 // NeedsStatus reports whether the adapter must call [Verdict.Finish].
-func (v *Verdict) NeedsStatus() bool {
-	return slices.ContainsFunc(v.applied, func(a applied) bool { return a.countOnly != nil })
-}
+func (v *Verdict) NeedsStatus() bool { return v.needsStatus }
 
 // Finish refunds the rules that do not count a response of this status. An
 // adapter calls it once the handler has returned, and not after a panic. If the
 // framework sets the status later still, it may come after [Verdict.Release].
 func (v *Verdict) Finish(status int) {
+	if !v.needsStatus {
+		return
+	}
 	for i, a := range v.applied {
 		if a.countOnly != nil && (v.stayed || v.ctx.Err() == nil) && !a.countOnly(status) {
 			v.guard.policy.complainOfRefund(v.settle(i, 0))
@@ -137,11 +119,15 @@ func (v *Verdict) Finish(status int) {
 
 // Release frees the request's concurrency slots. An adapter defers it.
 func (v *Verdict) Release() {
+	if v.custody.Load() == recycled {
+		return
+	}
 	// From here on, outer middleware may cancel the context with the client still there.
-	if v.NeedsStatus() {
+	if v.needsStatus {
 		v.stayed = v.ctx.Err() == nil
 	}
-	if v.charge != nil {
-		v.guard.policy.complainOfRefund(v.charge.Release())
+	if err := v.charge.Release(); err != nil {
+		v.guard.policy.complainOfRefund(err)
 	}
+	v.recycle()
 }

@@ -138,21 +138,21 @@ func (s *Step) Undo(cost int64) {
 
 // Decide runs a group of steps, each on its own state, and charges all or none.
 // It changes the states in place.
-func Decide(steps []Step, states []*[]byte, now int64) {
+func Decide(steps []Step, states [][]byte, now int64) {
 	if len(steps) == 1 {
-		steps[0].Run(states[0], now)
+		steps[0].Run(&states[0], now)
 		return
 	}
 	fits := true
 	for i := range steps {
 		if s := &steps[i]; s.Verb.Asks() {
-			s.run(states[i], now, false)
+			s.run(&states[i], now, false)
 			fits = fits && s.Fits
 		}
 	}
 	if fits {
 		for i := range steps {
-			steps[i].Run(states[i], now)
+			steps[i].Run(&states[i], now)
 		}
 		return
 	}
@@ -161,7 +161,7 @@ func Decide(steps []Step, states []*[]byte, now int64) {
 		switch s := &steps[i]; {
 		case s.Kind == Ban && s.Verb == Take:
 			if s.Fits && refused[s.Check] {
-				s.strike(states[i], now)
+				s.strike(&states[i], now)
 			}
 		case s.Check > 0 && !s.Fits:
 			refused[s.Check] = true

@@ -10,10 +10,33 @@ import (
 	"github.com/ratelimit/ratelimit/internal/table"
 )
 
-// A state starts in its own entry, where counters and buckets stay.
+// A state lies in its entry while it is short, as counters and buckets always are.
+// That makes an entry one cache line, whose trip between cores is most of the
+// cost of a decision.
 type state struct {
-	bytes  []byte
-	inline [32]byte
+	long  *[]byte
+	size  uint8
+	short [31]byte
+}
+
+func (s *state) load() []byte {
+	if s.long != nil {
+		return *s.long
+	}
+	return s.short[:s.size]
+}
+
+func (s *state) store(bytes []byte) {
+	switch {
+	case s.long != nil:
+		*s.long = bytes
+	case len(bytes) > len(s.short):
+		s.long = new(bytes)
+	default:
+		if s.size = uint8(len(bytes)); len(bytes) > 0 && &bytes[0] != &s.short[0] {
+			copy(s.short[:], bytes)
+		}
+	}
 }
 
 type entry = table.Entry[state]
@@ -41,10 +64,10 @@ func (s *Store) Decide(steps []algo.Step) {
 		// The usual request has only one entry to lock.
 		step := &steps[0]
 		e := s.states.Lock(step.Key.ID())
-		now := s.Now()
+		now, state := s.Now(), e.Value.load()
 		step.Align(now)
-		step.Run(bytesOf(e), now)
-		release(e, step, now)
+		step.Run(&state, now)
+		release(e, state, step, now)
 		return
 	}
 	for len(steps) > 0 {
@@ -55,15 +78,15 @@ func (s *Store) Decide(steps []algo.Step) {
 }
 
 func (s *Store) decideGroup(steps []algo.Step) {
-	entries, states := s.lock(steps, make([]*entry, 0, 8)), make([]*[]byte, 0, 8)
+	entries, states := s.lock(steps, make([]*entry, 0, 8)), make([][]byte, 0, 8)
 	now := s.Now()
 	for i, e := range entries {
 		steps[i].Align(now)
-		states = append(states, bytesOf(e))
+		states = append(states, e.Value.load())
 	}
 	algo.Decide(steps, states, now)
 	for i, e := range entries {
-		release(e, &steps[i], now)
+		release(e, states[i], &steps[i], now)
 	}
 }
 
@@ -104,21 +127,15 @@ func (s *Store) find(id table.ID, step *algo.Step) *entry {
 	return new(entry)
 }
 
-func bytesOf(e *entry) *[]byte {
-	if e.Value.bytes == nil {
-		e.Value.bytes = e.Value.inline[:0]
-	}
-	return &e.Value.bytes
-}
-
-// release records how long the entry matters and how much, and unlocks it. A
-// client that has been refused outweighs any that has not.
-func release(e *entry, step *algo.Step, now int64) {
+// release stores a state, with how long it matters and how much, and unlocks its
+// entry. A client that has been refused outweighs any that has not.
+func release(e *entry, state []byte, step *algo.Step, now int64) {
+	e.Value.store(state)
 	switch {
 	case step.Charged:
 		e.Expires = now + step.Reset
 		e.Weight = 1 - float32(step.Remaining)/float32(max(step.Capacity, 1))
-	case len(e.Value.bytes) == 0:
+	case len(state) == 0:
 		e.Expires = 0
 	case step.Struck || !step.Fits && step.Verb == algo.Take && step.Retry != algo.Never:
 		e.Expires = max(e.Expires, now+step.Reset)

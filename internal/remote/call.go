@@ -29,7 +29,7 @@ type call struct {
 	lastOp   algo.Op
 	lastAt   byte
 
-	states []*[]byte
+	states [][]byte
 }
 
 // A run is identical requests, which the script decides in one step.
@@ -157,10 +157,13 @@ func (c *call) replay(reply []any, views int) (now int64, err error) {
 			if !t.steps[i].Aligned(now) {
 				t.err = errMisaligned
 			}
-			c.states = append(c.states, &k.state)
+			c.states = append(c.states, k.state)
 		}
 		if r.seen = true; t.err == nil {
 			algo.Decide(t.steps, c.states, now)
+			for i, state := range c.states {
+				c.key(r.at, i).state = state
+			}
 		}
 	}
 	return now, nil

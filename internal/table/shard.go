@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 )
 
-// A shard is an open-addressed array, never more than half full. A slot is
+// A shard is an open-addressed array, never over two thirds full. A slot is
 // written once: to drop entries or to grow, the shard publishes a new array.
 // That is what lets readers go without a lock.
 type shard[V any] struct {
@@ -18,21 +18,33 @@ type shard[V any] struct {
 	count int
 }
 
-type slots[V any] []atomic.Pointer[Entry[V]]
+// A slot holds its entry's ID, so that a search reads no memory that others write.
+type slot[V any] struct {
+	entry atomic.Pointer[Entry[V]]
+	id    ID // set before entry
+}
+
+type slots[V any] []slot[V]
+
+type item[V any] struct {
+	id ID
+	*Entry[V]
+}
 
 // probe returns the entry of an ID, or nil and the slot where it belongs.
-func (s slots[V]) probe(id ID) (*Entry[V], uint64) {
+func (s slots[V]) probe(id ID) (*Entry[V], *slot[V]) {
 	for i := id.High; ; i++ {
-		i &= uint64(len(s) - 1)
-		if e := s[i].Load(); e == nil || e.id == id {
-			return e, i
+		at := &s[i&uint64(len(s)-1)]
+		if e := at.entry.Load(); e == nil || at.id == id {
+			return e, at
 		}
 	}
 }
 
-func (s slots[V]) put(e *Entry[V]) {
-	_, i := s.probe(e.id)
-	s[i].Store(e)
+func (s slots[V]) put(it item[V]) {
+	_, at := s.probe(it.id)
+	at.id = it.id
+	at.entry.Store(it.Entry)
 }
 
 func (s *shard[V]) find(id ID) *Entry[V] {
@@ -44,44 +56,44 @@ func (s *shard[V]) find(id ID) *Entry[V] {
 	return e
 }
 
-func (s *shard[V]) add(e *Entry[V]) {
-	if slots := s.slots.Load(); slots == nil || 2*(s.count+1) > len(*slots) {
-		s.publish(append(s.entries(), e))
+func (s *shard[V]) add(it item[V]) {
+	if slots := s.slots.Load(); slots == nil || 3*(s.count+1) > 2*len(*slots) {
+		s.publish(append(s.items(), it))
 	} else {
-		slots.put(e)
+		slots.put(it)
 		s.count++
 	}
 }
 
-func (s *shard[V]) entries() []*Entry[V] {
-	all := make([]*Entry[V], 0, s.count+1)
+func (s *shard[V]) items() []item[V] {
+	all := make([]item[V], 0, s.count+1)
 	if slots := s.slots.Load(); slots != nil {
 		for i := range *slots {
-			if e := (*slots)[i].Load(); e != nil {
-				all = append(all, e)
+			if at := &(*slots)[i]; at.entry.Load() != nil {
+				all = append(all, item[V]{at.id, at.entry.Load()})
 			}
 		}
 	}
 	return all
 }
 
-func (s *shard[V]) publish(entries []*Entry[V]) {
-	next := make(slots[V], 2<<bits.Len(uint(len(entries))))
-	for _, e := range entries {
-		next.put(e)
+func (s *shard[V]) publish(items []item[V]) {
+	next := make(slots[V], 1<<bits.Len(uint(len(items)*3/2)))
+	for _, it := range items {
+		next.put(it)
 	}
-	s.count = len(entries)
+	s.count = len(items)
 	s.slots.Store(&next)
 }
 
 // drop removes the entries that unwanted picks, and returns how many. It spares
 // those whose adders have yet to use them.
 func (s *shard[V]) drop(unwanted func(*Entry[V]) bool) int64 {
-	kept := slices.DeleteFunc(s.entries(), func(e *Entry[V]) bool {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.dropped = e.used && unwanted(e)
-		return e.dropped
+	kept := slices.DeleteFunc(s.items(), func(it item[V]) bool {
+		it.mu.Lock()
+		defer it.mu.Unlock()
+		it.dropped = it.used && unwanted(it.Entry)
+		return it.dropped
 	})
 	dropped := s.count - len(kept)
 	if dropped > 0 {

@@ -31,7 +31,6 @@ func (id ID) Join(next ID) ID {
 // An Entry is what the table holds for one ID. Its fields belong to
 // whoever has locked it.
 type Entry[V any] struct {
-	id      ID
 	mu      sync.Mutex
 	used    bool // it has been locked since it was added
 	dropped bool
@@ -121,8 +120,8 @@ func (t *Table[V]) add(id ID) *Entry[V] {
 	if t.count.Add(1) > t.most {
 		t.count.Add(-s.evict(t.clock.Now()))
 	}
-	e := &Entry[V]{id: id}
-	s.add(e)
+	e := new(Entry[V])
+	s.add(item[V]{id, e})
 	if !t.sweeping.Load() {
 		t.sweepLater()
 	}
