@@ -26,6 +26,7 @@ type health struct {
 	name     string
 	down     atomic.Pointer[error]
 	failures atomic.Int32
+	convoy   convoy
 
 	mu      sync.Mutex
 	counted int64 // when the last call counted in failures was sent
@@ -64,6 +65,11 @@ func (s *Store) locate(ctx context.Context, l *lane) (node, error) {
 	node, err := s.topology.locate(ctx, l.tag)
 	if h := l.health.Load(); h == nil || err == nil && h.name != node.name && h.cause() == nil {
 		l.health.Store(s.healthOf(node.name))
+	}
+	if server, ok := node.client.(*redis.Client); ok && len(s.lanes) > 1 {
+		if h := l.health.Load(); h.name == node.name {
+			node.client = escort{&h.convoy, server, s.Timeout}
+		}
 	}
 	return node, err
 }

@@ -140,10 +140,13 @@ func unsent(err error) bool {
 	if err == nil {
 		return false
 	}
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		// Redis runs nothing until it has read the whole of a command.
-		return op.Op == "dial" || op.Op == "write"
-	}
-	return redis.IsLoadingError(err) || redis.IsReadOnlyError(err) || redis.IsClusterDownError(err) ||
+	// Redis runs nothing until it has read the whole of a command.
+	return failedTo("dial", err) || failedTo("write", err) ||
+		redis.IsLoadingError(err) || redis.IsReadOnlyError(err) || redis.IsClusterDownError(err) ||
 		redis.IsMasterDownError(err) || redis.IsMaxClientsError(err) || redis.HasErrorPrefix(err, "BUSY ")
+}
+
+func failedTo(op string, err error) bool {
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && failure.Op == op
 }
