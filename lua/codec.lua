@@ -44,11 +44,11 @@ local function pack_time(n)
 end
 
 -- Returns a TTL as PSETEX takes it. The extra millisecond covers Redis counting from a moment before the
--- script reads TIME.
+-- script reads TIME. A long TTL is rounded up to seconds, so that a call has few to print.
 local printed = {}
 local function ttl_text(micros)
-  local negated = -micros - -micros % 1000 -- A positive key would make miniredis's Lua fill an array up to it.
-  local text = printed[negated]
+  local negated = -micros - -micros % (micros > 1e7 and 1e6 or 1000)
+  local text = printed[negated] -- A positive key would make miniredis's Lua fill an array up to it.
   if not text then
     text = string.format('%d', 1 - negated / 1000)
     printed[negated] = text

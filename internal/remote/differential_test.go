@@ -360,7 +360,11 @@ func (s *diffScenario) send(server *algotest.Server, c *call, batch [][]algo.Ste
 			s.t.Fatalf("%s, at %d: %s holds\n%x, but the replay ended with\n%x", s.name, s.now, key, stored, replayed)
 		}
 		if life, ok := lives[key]; ok && life < algo.Longest && !s.world.stepsBack {
-			if ttl := server.TTL(key).Microseconds(); ttl < life || ttl > life+2001 {
+			rounding := int64(1000)
+			if life > 9_999_000 {
+				rounding = 1_000_000
+			}
+			if ttl := server.TTL(key).Microseconds(); ttl < life || ttl > life+rounding+1001 {
 				s.t.Fatalf("%s: %s has a TTL of %d µs, and is fresh in %d", s.name, key, ttl, life)
 			}
 		}
