@@ -24,6 +24,8 @@ type call struct {
 	keyIndex map[table.ID]int
 	keyText  []byte
 	keys     []key
+	lastID   table.ID
+	lastKey  byte
 	opIndex  map[algo.Op]byte
 	opText   []byte
 	lastOp   algo.Op
@@ -90,6 +92,9 @@ func (c *call) key(at, i int) *key { return &c.keys[c.plan[at+2+2*i]-1] }
 // addKey returns the index in KEYS of a step's key.
 func (c *call) addKey(t *ticket, i int) byte {
 	p := &t.places[i]
+	if len(c.keys) > 0 && p.id == c.lastID {
+		return c.lastKey
+	}
 	index, ok := c.keyIndex[p.id]
 	if !ok {
 		c.keyText = append(c.keyText, t.keys[p.start:p.end]...)
@@ -98,7 +103,8 @@ func (c *call) addKey(t *ticket, i int) byte {
 		c.keys[index-1].end, c.keys[index-1].lastRun = len(c.keyText), -1
 		c.keyIndex[p.id] = index
 	}
-	return byte(index)
+	c.lastID, c.lastKey = p.id, byte(index)
+	return c.lastKey
 }
 
 // addOp returns the index of an op in the script's list.

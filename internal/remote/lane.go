@@ -167,6 +167,19 @@ func (l *lane) land(b *batch) bool {
 	return mans
 }
 
+// gather lets the callers who are about to ask do so first. Requests that merge
+// cost Redis nothing, so for those it goes on while more keep coming.
+func (l *lane) gather(merging bool) {
+	runtime.Gosched()
+	for before := 0; merging; runtime.Gosched() {
+		l.mu.Lock()
+		if merging = len(l.queue) == 1 && l.queue[0].weight > before; merging {
+			before = l.queue[0].weight
+		}
+		l.mu.Unlock()
+	}
+}
+
 // giveUpOnStuck frees the places of calls sent before a time, which go-redis has
 // failed to end: it may be asking a stalled node for the topology.
 func (l *lane) giveUpOnStuck(before int64) {
@@ -198,7 +211,7 @@ func (s *Store) work(l *lane) {
 				break
 			}
 			if len(b.tickets) > 1 {
-				runtime.Gosched() // Let those who are about to ask do so first.
+				l.gather(len(b.tickets) > 4*len(c.runs))
 			}
 		}
 		select {

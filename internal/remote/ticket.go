@@ -37,7 +37,17 @@ type place struct {
 	start, end int // of the key's text in keys
 }
 
-var ticketPool = sync.Pool{New: func() any { return new(ticket) }}
+// A ticket crosses cores twice, so the usual one is a single block of memory.
+var ticketPool = sync.Pool{New: func() any {
+	t := new(struct {
+		ticket
+		place [1]place
+		step  [1]algo.Step
+		text  [64]byte
+	})
+	t.places, t.steps, t.keys = t.place[:], t.step[:], t.text[:]
+	return &t.ticket
+}}
 
 func newTicket(l *lane) *ticket {
 	t := ticketPool.Get().(*ticket)
