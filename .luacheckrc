@@ -3,7 +3,7 @@ max_line_length = 120
 read_globals = {
   "redis", "KEYS", "ARGV",
   -- The locals of codec.lua and the modules, which lua.go puts in front of each driver.
-  "byte", "entry_at", "counts_at", "pack_count", "pack_time", "ttl_text",
-  "fixed", "window", "bucket", "log", "ban", "group",
+  "encode", "decode", "ttl_text",
+  "portable", "fixed", "window", "bucket", "log", "ban", "group",
 }
 files["lua/codec.lua"] = { ignore = { "211" } } -- Other files use its locals.

@@ -4,14 +4,14 @@
 local count = window('take')
 
 local function banned_until(state, now)
-  if #state == 8 and byte(state) == 244 then
-    local ends = entry_at(state .. '......', 2) -- It reads a count too.
-    return ends > now and ends
+  if #state == 8 then
+    local tag, ends = decode('>BI7', state)
+    return tag == 244 and ends > now and ends
   end
 end
 
 local function ban(op, now)
-  return '\244' .. pack_time(now + op.span), op.span
+  return encode('>BI7', 244, now + op.span), op.span
 end
 
 local function take(op, state, now, wanted)

@@ -6,6 +6,7 @@
 -- A take may reserve the tokens of the next op.when microseconds.
 -- A refund or cancellation names in op.when the time at which the charge left the bucket due to be full.
 local verb = ...
+local LAYOUT = '>BI7I6I6I6'
 
 -- Returns the quotient and remainder of (micros * rate + part) / period. Where a double cannot hold the
 -- product, this is long multiplication in base 128, which keeps every term under 256 periods.
@@ -29,8 +30,7 @@ end
 local function read(op, state, now)
   local rate = op.n
   if #state == 26 then
-    local at, used, tag = entry_at(state, 2)
-    local part, stored = counts_at(state, 15)
+    local tag, at, used, part, stored = decode(LAYOUT, state)
     if tag == 243 and part < op.period and used > 0 and stored > 0 and stored <= 1e12 then
       local fastest = stored > rate and stored or rate
       if at >= now then
@@ -45,14 +45,9 @@ local function read(op, state, now)
   return now, 0, 0, rate
 end
 
-local last_rate, rate_text
 local function write(op, now, at, used, part, rate)
   local ttl = at - now + (used * op.period - part) / rate
-  if rate ~= last_rate then
-    last_rate, rate_text = rate, pack_count(rate)
-  end
-  return '\243' .. pack_time(at) .. pack_count(used) .. pack_count(part) .. rate_text,
-    ttl < 2 ^ 52 and ttl or 2 ^ 52
+  return encode(LAYOUT, 243, at, used, part, rate), ttl < 2 ^ 52 and ttl or 2 ^ 52
 end
 
 local function take(op, state, now, wanted)

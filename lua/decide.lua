@@ -17,7 +17,7 @@ local ops, text = {}, ARGV[2]
 local LOG, BAN, PEEK = 4, 5, 2
 local kind, verb, step, second, third
 for at = 1, #text, 41 do
-  local next_kind, next_verb = byte(text, at, at + 1)
+  local next_kind, next_verb, check, when, n, span, ceiling, cost, period = decode('>BBBI7I6I7I6I6I6', text, at)
   if next_kind ~= kind or next_verb ~= verb then
     kind, verb = next_kind, next_verb
     local name = select(verb, 'take', 'take', 'refund', 'cancel', 'renew', 'reset')
@@ -27,9 +27,6 @@ for at = 1, #text, 41 do
       step, second, third = select(kind, fixed, window, bucket, log, ban)(name)
     end
   end
-  local when, n, check = entry_at(text, at + 3)
-  local span, ceiling = entry_at(text, at + 16)
-  local cost, period = counts_at(text, at + 29)
   local op = {
     step = step, writes = verb ~= PEEK,
     n = n, ceiling = ceiling, cost = cost, period = period, when = when, span = span,
@@ -40,7 +37,7 @@ for at = 1, #text, 41 do
   ops[#ops + 1] = op
 end
 
-local plan = { byte(ARGV[1], 1, -1) }
+local plan = { string.byte(ARGV[1], 1, -1) }
 local clock = call('TIME')
 local now = clock[1] * 1000000 + clock[2]
 local reply = call('MGET', unpack(KEYS))

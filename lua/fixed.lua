@@ -4,10 +4,11 @@
 -- A take of a calendar quota names its window, from op.span to op.when. Any other window opens now.
 -- A refund names the end of the window that was charged in op.when.
 local verb = ...
+local LAYOUT = '>BI7I6'
 
 local function read(state, now)
   if #state == 14 then
-    local ends, used, tag = entry_at(state, 2)
+    local tag, ends, used = decode(LAYOUT, state)
     if tag == 241 and ends > now then
       return ends, used
     end
@@ -23,16 +24,16 @@ local function take(op, state, now, wanted)
   end
 
   local ends, used = read(state, now)
-  if ends and ends > now + 2 * op.period then
-    return nil, '\241' .. pack_time(new_end) .. pack_count(used), new_end - now
+  if not ends then
+    ends, used = new_end, 0
+  elseif ends > now + 2 * op.period then
+    return nil, encode(LAYOUT, 241, new_end, used), new_end - now
   end
-  local room = (op.ceiling - (used or 0)) / op.cost
+  local room = (op.ceiling - used) / op.cost
   if room < wanted then
     return room < 1 and 0 or room - room % 1
-  elseif ends then
-    return wanted, state:sub(1, 8) .. pack_count(used + wanted * op.cost), ends - now
   end
-  return wanted, '\241' .. pack_time(new_end) .. pack_count(wanted * op.cost), new_end - now
+  return wanted, encode(LAYOUT, 241, ends, used + wanted * op.cost), ends - now
 end
 
 if verb == 'take' then
@@ -46,5 +47,5 @@ return function(op, state, now) -- refund
   elseif used <= op.cost then
     return 1, ''
   end
-  return 1, state:sub(1, 8) .. pack_count(used - op.cost), ends - now
+  return 1, encode(LAYOUT, 241, ends, used - op.cost), ends - now
 end

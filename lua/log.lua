@@ -4,17 +4,16 @@
 -- Admission is the sliding window's, run on a view of the set in that algorithm's format.
 local verb = ...
 local call, format = redis.call, string.format
+local MEMBER = '>I7I6I7'
 
 -- Bounds on one request's work: old members trimmed, and later members rewritten by a refund.
 local MOST_TRIMMED, MOST_REWRITTEN = 128, 512
 -- A larger sum is damage, and adding to it might not fit a double or a member.
 local EXACT_BELOW = 2 ^ 52
 
-local function decode(member)
+local function entry_of(member)
   if member and #member == 20 then
-    local padded = '.' .. member .. '......' -- entry_at reads a byte before, and a count after
-    local time, count = entry_at(padded, 2)
-    local before = entry_at(padded, 15)
+    local time, count, before = decode(MEMBER, member)
     if before < EXACT_BELOW then
       return { time = time, count = count, before = before, after = before + count }
     end
@@ -22,12 +21,12 @@ local function decode(member)
 end
 
 local function member_at(key, rank)
-  return decode(call('ZRANGE', key, rank, rank)[1])
+  return entry_of(call('ZRANGE', key, rank, rank)[1])
 end
 
 -- Returns the score and the member, as ZADD takes them.
-local function encode(time, count, before)
-  return format('%d', time), pack_time(time) .. pack_count(count) .. pack_time(before)
+local function scored(time, count, before)
+  return format('%d', time), encode(MEMBER, time, count, before)
 end
 
 -- Returns the oldest and newest entries that still count, and the rank of the oldest.
@@ -43,7 +42,7 @@ local function ends(op, key, now)
 end
 
 local function append(op, key, now, time, count, before)
-  call('ZADD', key, encode(time, count, before))
+  call('ZADD', key, scored(time, count, before))
   call('PEXPIRE', key, ttl_text(time + op.period - now))
 end
 
@@ -81,13 +80,13 @@ local function view(op, key, now, wanted)
     return view(op, key, now, wanted)
   end
 
-  local state, shown = '\242' .. pack_count(used), first.before
+  local state, shown = encode('>BI6', 242, used), first.before
   local function show(freed)
     local sum = first.before + math.min(freed, used)
     if sum > shown then
       local entry = sum <= first.after and first or sum <= last.before and reaching(key, expired, sum) or last
       entry = entry.after > shown and entry.after <= last.after and entry or last
-      state, shown = state .. pack_time(entry.time) .. pack_count(entry.after - shown), entry.after
+      state, shown = state .. encode('>I7I6', entry.time, entry.after - shown), entry.after
     end
   end
   local room = math.max(op.ceiling - used, 0)
@@ -123,7 +122,7 @@ local function refund(op, key, now, _, found)
     return
   end
   local members = call('ZRANGEBYSCORE', key, format('%d', op.when), '+inf', 'LIMIT', 0, MOST_REWRITTEN + 1)
-  local charged = decode(members[1])
+  local charged = entry_of(members[1])
   if not charged or charged.time ~= op.when or #members > MOST_REWRITTEN then
     return
   end
@@ -131,10 +130,10 @@ local function refund(op, key, now, _, found)
   charged.count = charged.count - math.min(op.cost, charged.count)
   local args, before = {}, charged.before
   for i, member in ipairs(members) do
-    local entry = i == 1 and charged or decode(member)
+    local entry = i == 1 and charged or entry_of(member)
     if entry and entry.count > 0 then
       local n = #args
-      args[n + 1], args[n + 2] = encode(entry.time, entry.count, before)
+      args[n + 1], args[n + 2] = scored(entry.time, entry.count, before)
       before = before + entry.count
     end
   end

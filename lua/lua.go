@@ -36,11 +36,13 @@ func Decide() string {
 // a script between calls, so a call builds only the parts that it uses.
 func bundle(driver string, modules ...string) string {
 	var script strings.Builder
-	script.Write(source("codec"))
+	define := func(name string) { fmt.Fprintf(&script, "local function %s(...)\n%send\n\n", name, source(name)) }
+	define("portable")
+	fmt.Fprintf(&script, "%s\n", source("codec"))
 	for _, name := range modules {
-		fmt.Fprintf(&script, "\nlocal function %s(...)\n%send\n", name, source(name))
+		define(name)
 	}
-	fmt.Fprintf(&script, "\n%s", source(driver))
+	script.Write(source(driver))
 	return script.String()
 }
 

@@ -5,14 +5,17 @@
 -- Past 64 requests, those in one cell of op.span microseconds share an entry, under the later time.
 -- A refund or renewal names the time of the charge in op.when.
 local verb = ...
+local HEAD, ENTRY, SINGLE = '>BI6', '>I7I6', '>BI6I7I6'
 
 -- Returns `used` and the position, time and count of the newest entry, if that still counts. Entries take
 -- 13 bytes, from position 8.
 local function read(op, state, now)
   local size = #state
   if size % 13 == 7 and size > 7 then
-    local used, _, tag = counts_at(state, 2)
-    local time, count = entry_at(state, size - 12)
+    local tag, used, time, count = decode(SINGLE, state)
+    if size > 20 then
+      time, count = decode(ENTRY, state, size - 12)
+    end
     if tag == 242 and time > now - op.period then
       return used, size - 12, time, count
     end
@@ -23,7 +26,7 @@ local function take(op, state, now, wanted)
   local period, first = op.period, 8
   local used, last, latest, merged = read(op, state, now)
   while last and first < last do
-    local time, count = entry_at(state, first)
+    local time, count = decode(ENTRY, state, first)
     if time > now - period then
       break
     end
@@ -32,7 +35,7 @@ local function take(op, state, now, wanted)
   if not used or used <= 0 then
     used, last = 0, nil
   elseif latest > now + period then
-    return nil, '\242' .. pack_count(used) .. pack_time(now) .. pack_count(used), period
+    return nil, encode(SINGLE, 242, used, now, used), period
   end
 
   local room = (op.ceiling - used) / op.cost
@@ -40,7 +43,7 @@ local function take(op, state, now, wanted)
     return room < 1 and 0 or room - room % 1
   end
 
-  local cost, kept, at = wanted * op.cost, '', now
+  local cost, at = wanted * op.cost, now
   local count = cost
   if last then
     at = latest > now and latest or now
@@ -48,13 +51,12 @@ local function take(op, state, now, wanted)
       count = cost + (merged < used and merged or used)
       last = last - 13
     end
-    if last >= first then
-      kept = state:sub(first, last + 12)
-    end
   end
-  local total = pack_count(used + cost)
-  return wanted, '\242' .. total .. kept .. pack_time(at) .. (count == used + cost and total or pack_count(count)),
-    at + period - now
+  local ttl = at + period - now
+  if last and last >= first then
+    return wanted, encode(HEAD, 242, used + cost) .. state:sub(first, last + 12) .. encode(ENTRY, at, count), ttl
+  end
+  return wanted, encode(SINGLE, 242, used + cost, at, count), ttl
 end
 
 if verb == 'take' then
@@ -66,7 +68,7 @@ local function search(state, last, time)
   local low, high = 0, (last - 8) / 13
   while low < high do
     local middle = math.floor((low + high) / 2)
-    if entry_at(state, 8 + middle * 13) < time then
+    if decode(ENTRY, state, 8 + middle * 13) < time then
       low = middle + 1
     else
       high = middle
@@ -81,7 +83,7 @@ local function refund(op, state, now)
     return 1
   end
   local at = search(state, last, op.when)
-  local time, count = entry_at(state, at)
+  local time, count = decode(ENTRY, state, at)
   if time < op.when or time % op.span < time - op.when then -- It is in another cell.
     return 1
   end
@@ -90,8 +92,8 @@ local function refund(op, state, now)
   if used <= back then
     return 1, ''
   end
-  local entry = back < count and pack_time(time) .. pack_count(count - back) or ''
-  return 1, '\242' .. pack_count(used - back) .. state:sub(8, at - 1) .. entry .. state:sub(at + 13),
+  local entry = back < count and encode(ENTRY, time, count - back) or ''
+  return 1, encode(HEAD, 242, used - back) .. state:sub(8, at - 1) .. entry .. state:sub(at + 13),
     latest + op.period - now
 end
 
