@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -142,7 +141,7 @@ func (v *Verdict) refuse(status int, rule string) {
 	v.headers.retryAfter(v.RetryAfter)
 	if v.ctx.Err() == nil {
 		for outer := v.outer; outer != nil; outer = outer.outer {
-			v.guard.policy.complainOfRefund(outer.charge.Refund(context.WithoutCancel(v.ctx.Context)))
+			v.guard.policy.complainOfRefund(outer.refund())
 		}
 	}
 }

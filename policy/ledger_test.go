@@ -2,11 +2,18 @@ package policy_test
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/keyfunc"
 	"github.com/ratelimit/ratelimit/nethttp"
 	"github.com/ratelimit/ratelimit/policy"
 )
@@ -56,4 +63,98 @@ func TestSettleTooLateChargesNobodyElse(t *testing.T) {
 	}
 	s.expectLeft("metered", caller, 99)
 	s.expectLeft("metered", stranger, 97)
+}
+
+func TestLateSettleReachesPastAnInnerMiddleware(t *testing.T) {
+	s := newSite(t, nil)
+	var ctx context.Context
+	inner := nethttp.Handler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { ctx = r.Context() }),
+		s.policy, policy.Limit("route", core.PerHour(100)))
+	s.handler = nethttp.Handler(inner, s.policy, policy.Limit("metered", core.PerHour(100)).Cost(1))
+	s.expect("200", "GET /")
+	must(t, policy.From(ctx).Settle("metered", 40))
+	s.expectLeft("metered", caller, 60)
+	s.expectLeft("route", caller, 99)
+}
+
+func TestLateSettleOfRuleThatDidNotApplyDoesNothing(t *testing.T) {
+	s := newSite(t, nil)
+	s.policy.Guard(policy.Limit("metered", core.PerHour(100)).Cost(1))
+	v := policy.From(outlived(s, policy.Limit("api", core.PerHour(100)), func(context.Context) {}))
+	must(t, v.Settle("metered", 40))
+	s.expectLeft("metered", caller, 100)
+	if err := v.Settle("misspelt", 40); !errors.Is(err, policy.ErrUnknownRule) {
+		t.Errorf("got %v", err)
+	}
+}
+
+// subrequest serves a request that a handler makes in its own process.
+func subrequest(ctx context.Context, h http.Handler, target string) int {
+	w := httptest.NewRecorder()
+	h.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, target, nil))
+	return w.Code
+}
+
+func TestRequestMadeAfterAnotherLeavesItsChargeAlone(t *testing.T) {
+	plain := policy.Limit("metered", core.PerHour(100))
+	for name, rule := range map[string]policy.Rule{"plain": plain, "with a cost": plain.Cost(1)} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, nil)
+			ctx := outlived(s, rule, func(context.Context) {})
+			subrequest(ctx, s.serve(policy.Limit("closed", core.PerHour(0))).handler, "/")
+			s.expectLeft("metered", caller, 99)
+			subrequest(ctx, s.serve(policy.Limit("open", core.PerHour(9))).handler, "/?used=40")
+			s.expectLeft("metered", caller, 99)
+			s.expectLeft("metered", stranger, 97)
+		})
+	}
+}
+
+func TestRefusedPartOfBatchDoesNotRefundTheBatch(t *testing.T) {
+	s := newSite(t, nil)
+	item := s.serve(policy.Limit("item", core.PerHour(1))).handler
+	s.handler = nethttp.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		subrequest(r.Context(), item, "/")
+		w.WriteHeader(subrequest(r.Context(), item, "/"))
+	}), s.policy, policy.Limit("batch", core.PerHour(10)))
+	s.expect("429", "GET /")
+	s.expectLeft("batch", caller, 9)
+}
+
+func TestRequestThroughTheSameMiddlewareStandsAlone(t *testing.T) {
+	s := newSite(t, nil)
+	s.handler = nethttp.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(subrequest(r.Context(), s.handler, "/"))
+	}), s.policy, policy.Limit("api", core.PerHour(1)))
+	s.expect("429", "GET /")
+	s.expectLeft("api", caller, 0)
+}
+
+func TestSettleRacingTheHandlersReturnChargesItsOwnRequestOrFails(t *testing.T) {
+	const clients, requests, budget = 8, 200, 10_000
+	s := newSite(t, nil)
+	var all sync.WaitGroup
+	for i := range clients {
+		all.Go(func() {
+			var (
+				late    sync.WaitGroup
+				settled atomic.Int64
+			)
+			h := nethttp.Handler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				late.Go(func() {
+					if policy.From(r.Context()).Settle("metered", 3) == nil {
+						settled.Add(1)
+					}
+				})
+				runtime.Gosched()
+			}), s.policy, policy.Limit("metered", core.PerHour(budget)).By(keyfunc.Query("who")))
+			target := "/?who=" + strconv.Itoa(i)
+			for range requests {
+				subrequest(t.Context(), h, target)
+			}
+			late.Wait()
+			s.expectLeft("metered", policy.Client{URL: target}, budget-requests-2*settled.Load())
+		})
+	}
+	all.Wait()
 }

@@ -27,23 +27,29 @@ type RuleInfo struct {
 // adapters. The result must not be changed.
 func (p *Policy) Rules() []RuleInfo {
 	var infos []RuleInfo
-	for _, r := range slices.CompactFunc(p.all(), func(a, b *rule) bool { return a.outline() == b.outline() }) {
-		infos = append(infos, RuleInfo{r.name, r.routes, r.limits, r.plans, r.shadow})
+	describe := func(r *rule) { infos = append(infos, RuleInfo{r.name, r.routes, r.limits, r.plans, r.shadow}) }
+	for _, r := range p.fileRules() {
+		describe(r)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(p.coded)) {
+		for _, outline := range slices.Sorted(maps.Keys(p.coded[name])) {
+			describe(p.coded[name][outline][0])
+		}
 	}
 	return infos
 }
 
-func (p *Policy) all() (rules []*rule) {
+func (p *Policy) fileRules() []*rule {
 	if set := p.current.Load().rules; set != nil {
-		rules = slices.Clone(set.rules)
+		return set.rules
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, outline := range slices.Sorted(maps.Keys(p.coded)) {
-		rules = append(rules, p.coded[outline]...)
-	}
-	return rules
+	return nil
 }
+
+// byOutline groups the rules that look alike.
+type byOutline map[string][]*rule
 
 // outline is what can be compared of a rule. Its functions cannot.
 func (r *rule) outline() string {
@@ -58,14 +64,28 @@ func (p *Policy) remember(rules []*rule) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, r := range rules {
-		if outline := r.outline(); len(p.coded[outline]) < maxAlike {
-			p.coded[outline] = append(p.coded[outline], r)
+		if p.coded[r.name] == nil {
+			p.coded[r.name] = byOutline{}
+		}
+		if alike, outline := p.coded[r.name], r.outline(); len(alike[outline]) < maxAlike {
+			alike[outline] = append(alike[outline], r)
 		}
 	}
 }
 
-func (p *Policy) named(name string) []*rule {
-	return slices.DeleteFunc(p.all(), func(r *rule) bool { return r.name != name })
+// named is on the path of a request that settles a rule which did not apply.
+func (p *Policy) named(name string) (rules []*rule) {
+	for _, r := range p.fileRules() {
+		if r.name == name {
+			rules = append(rules, r)
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, outline := range slices.Sorted(maps.Keys(p.coded[name])) {
+		rules = append(rules, p.coded[name][outline]...)
+	}
+	return rules
 }
 
 // An Explanation is what one rule would do with a request.

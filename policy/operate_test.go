@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -131,6 +132,28 @@ func TestRulesListsTheFilesAndThenTheAdapters(t *testing.T) {
 		"{route [/a/{id} /b/{id}] [5/h] map[] true} {coded [/c] [1/d] map[] false}]"
 	if got := fmt.Sprint(s.policy.Rules()); got != want {
 		t.Errorf("\n got %s\nwant %s", got, want)
+	}
+}
+
+func TestRulesListsFileRulesThatDifferOnlyInKey(t *testing.T) {
+	s := newSite(t, nil).load("rules: [{name: login, limit: 5/h}, {name: login, limit: 5/h, by: user}]")
+	if got := s.policy.Rules(); len(got) != 2 {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestSettleOfRuleThatDidNotApplyIgnoresOtherRules(t *testing.T) {
+	s := newSite(t, nil)
+	s.policy.Guard(policy.Limit("metered", core.PerHour(1)))
+	var v *policy.Verdict
+	outlived(s, policy.Limit("api", core.PerHour(9)), func(ctx context.Context) { v = policy.From(ctx) })
+	allocations := func() float64 { return testing.AllocsPerRun(10, func() { must(t, v.Settle("metered", 1)) }) }
+	few := allocations()
+	for i := range 1000 {
+		s.policy.Guard(policy.Limit(fmt.Sprint("route", i), core.PerHour(1)))
+	}
+	if many := allocations(); many > few {
+		t.Errorf("%v allocations among 2 rules, and %v among 1,002", few, many)
 	}
 }
 

@@ -41,7 +41,7 @@ type Policy struct {
 
 	reloading sync.Mutex
 	mu        sync.Mutex
-	coded     map[string][]*rule // the rules given to adapters, by their outline
+	coded     map[string]byOutline // the rules given to adapters, by name
 }
 
 // An edition is all that a reload replaces.
@@ -67,5 +67,5 @@ func newPolicy(l *core.Limiter, opts []Option) *Policy {
 	if l == nil {
 		panic(fmt.Errorf("%w: the limiter is nil", ErrInvalid))
 	}
-	return &Policy{limiter: l, options: slices.Clone(opts), coded: map[string][]*rule{}}
+	return &Policy{limiter: l, options: slices.Clone(opts), coded: map[string]byOutline{}}
 }

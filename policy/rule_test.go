@@ -252,6 +252,21 @@ func TestShadowOnlyCountsAndReports(t *testing.T) {
 	})
 }
 
+func TestOuterShadowDoesNotDelayARefusal(t *testing.T) {
+	onEachServer(t, func(t *testing.T, addr string) {
+		s := newSite(t, dial(t, addr)).serve(policy.Limit("closed", core.PerHour(0)))
+		s.handler = nethttp.Handler(s.handler, s.policy, policy.Limit("trial", core.PerHour(1)).Shadow())
+		const refundWait = 100 * time.Millisecond // for a key with nothing left
+		for i := range 20 {                       // A busy machine may slow some.
+			start := time.Now()
+			if s.expect("429", "GET /", "from 192.0.2."+strconv.Itoa(i)+":1"); time.Since(start) < refundWait {
+				return
+			}
+		}
+		t.Error("every refusal waited for the shadow's refund")
+	})
+}
+
 func TestEachRuleChoosesItsOutage(t *testing.T) {
 	onEachServer(t, func(t *testing.T, addr string) {
 		proxy := redistest.NewProxy(t, addr)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/ratelimit/ratelimit/core"
@@ -23,6 +24,8 @@ type Verdict struct {
 	// rule's function gave a wrong answer.
 	Status int
 
+	guard       *Guard
+	outer       *Verdict // of the middleware outside this one; its ledger is kept
 	ctx         verdictContext
 	headers     headers
 	needsStatus bool
@@ -66,22 +69,36 @@ func (v *Verdict) Settle(rule string, cost int64) error {
 	if v == nil || v.Status != 0 {
 		return nil
 	}
-	if !v.keep() {
-		return fmt.Errorf("ratelimit: too late to settle %q: give the rule a Cost, or call From before the handler returns", rule)
-	}
 	var errs []error
-	found := false
 	for at := v; at != nil; at = at.outer {
+		if !at.keep() {
+			continue
+		}
 		for i, a := range at.applied {
 			if a.name == rule {
-				found, errs = true, append(errs, at.settle(i, cost))
+				errs = append(errs, at.settle(i, cost))
 			}
 		}
 	}
-	if !found && len(v.guard.policy.named(rule)) == 0 {
-		return fmt.Errorf("%w: %q", ErrUnknownRule, rule)
+	if len(errs) == 0 {
+		return v.notSettled(rule)
 	}
 	return errors.Join(errs...)
+}
+
+// notSettled says why there was no charge to settle under a name, unless its rule
+// just did not apply.
+func (v *Verdict) notSettled(name string) error {
+	// A rule with a cost would have kept the ledger.
+	if !v.keep() && slices.ContainsFunc(v.guard.policy.named(name), func(r *rule) bool { return r.cost == nil }) {
+		return fmt.Errorf("ratelimit: too late to settle %q: give the rule a Cost, or call From before the handler returns", name)
+	}
+	for at := v; at != nil; at = at.outer {
+		if len(at.guard.policy.named(name)) > 0 {
+			return nil
+		}
+	}
+	return fmt.Errorf("%w: %q", ErrUnknownRule, name)
 }
 
 func (v *Verdict) settle(check int, cost int64) error {
@@ -94,6 +111,16 @@ func (v *Verdict) settle(check int, cost int64) error {
 	cancel()
 	_ = v.charge.Settle(ctx, check, cost)
 	return nil
+}
+
+// refund gives back the whole charge.
+func (v *Verdict) refund() error {
+	for i, a := range v.applied {
+		if a.shadow {
+			_ = v.settle(i, 0) // It does not wait.
+		}
+	}
+	return v.charge.Refund(context.WithoutCancel(v.ctx.Context))
 }
 
 // Context returns the request's context with the Verdict in it. An adapter passes
@@ -129,5 +156,10 @@ func (v *Verdict) Release() {
 	if err := v.charge.Release(); err != nil {
 		v.guard.policy.complainOfRefund(err)
 	}
-	v.recycle()
+	if v.outer != nil {
+		v.outer.served.Store(true)
+	}
+	if !v.recycle() {
+		v.served.Store(true)
+	}
 }
