@@ -3,8 +3,11 @@ package faulttest
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/ratelimit/ratelimit/core"
 	"github.com/ratelimit/ratelimit/internal/redistest"
@@ -78,6 +81,36 @@ func TestWhatSurelyDidNotRunIsRetried(t *testing.T) {
 			want(t, "degraded decisions", l.degraded.Load(), 0)
 		})
 	}
+}
+
+// impatient is a go-redis hook whose own deadline passes as the first script is answered.
+type impatient struct {
+	gate
+	spent atomic.Bool
+}
+
+func (h *impatient) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		err := next(ctx, cmd)
+		if err == nil && cmd.Name() == "evalsha" && !h.spent.Swap(true) {
+			return context.DeadlineExceeded
+		}
+		return err
+	}
+}
+
+func TestRetryThatRanOutOfTimeIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	proxy := proxied(t)
+	client := proxy.Client()
+	client.AddHook(new(impatient))
+	l := newLimiter(t, client, patient)
+	proxy.FailWith("LOADING Redis is loading the dataset in memory")
+	wait := inBackground(func() error { return l.Wait(t.Context(), "a", ten) })
+	eventually(t, "a retry", func() bool { return proxy.Scripts() > 1 })
+	proxy.Heal()
+	wantErr(t, wait(), nil)
+	want(t, "left", l.left("a", ten), 9)
 }
 
 func TestFailedDialIsRetried(t *testing.T) {

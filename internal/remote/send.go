@@ -82,9 +82,10 @@ func (s *Store) decide(ctx context.Context, c *call, l *lane, node node, tickets
 			node = moved
 		}
 		var next error
-		if reply, next = s.eval(ctx, l, node, args); !errors.Is(next, context.DeadlineExceeded) {
-			err = next // Running out of time says less than the error before it.
+		if reply, next = s.eval(ctx, l, node, args); errors.Is(next, context.DeadlineExceeded) {
+			break // It may have run, and running out of time says less than the error before it.
 		}
+		err = next
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return errTimeout // Callers must not take it for their own deadline.
