@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -64,6 +65,21 @@ func TestOneSlowReplyDoesNotTrip(t *testing.T) {
 	want(t, "changes of state", len(l.changes()), 0)
 }
 
+func TestSlowCallDoesNotStrandALighterOne(t *testing.T) {
+	t.Parallel()
+	proxy := proxied(t)
+	l := newLimiter(t, proxy.Client(), patient)
+	l.left("a", ten)
+	proxy.DelayReplies(1, patience)
+	wait := inBackground(func() error { return l.Wait(t.Context(), "heavy", core.SlidingLog(10, time.Hour)) })
+	for deadline := time.Now().Add(patience); proxy.Scripts() < 2 && time.Now().Before(deadline); {
+		time.Sleep(100 * time.Microsecond) // The next must come before this call is slow.
+	}
+	wantWithin(t, "the lighter call", 0, func() { wantVerdict(t, l.allow("a", ten), allowed) })
+	proxy.CutConnections()
+	wantErr(t, wait(), nil)
+}
+
 func TestOneBlipUnderLoadDoesNotTrip(t *testing.T) {
 	t.Parallel()
 	proxy := proxied(t)
@@ -84,6 +100,28 @@ func TestLongQueueDoesNotTrip(t *testing.T) {
 	together(1200, func(i int) { l.admitted(2, keyOf(i), core.SlidingLog(10, time.Hour)) })
 	want(t, "some requests timed out", l.degraded.Load() > 0, true)
 	want(t, "changes of state", len(l.changes()), 0)
+}
+
+func TestRedisDecidesItsShareOfALastingOverload(t *testing.T) {
+	t.Parallel()
+	for name, contexts := range map[string]bool{"default options": false, "ContextTimeoutEnabled": true} {
+		t.Run(name, func(t *testing.T) {
+			proxy := proxied(t)
+			l := newLimiter(t, clientWith(t, redis.Options{Addr: proxy.Addr, ContextTimeoutEnabled: contexts}))
+			l.left("a", ten)
+			proxy.SetLatency(100 * time.Millisecond)
+			var decided atomic.Int32
+			together(6000, func(i int) { // 2,000 a second, of which some 1,200 fit.
+				time.Sleep(time.Duration(i) * time.Millisecond / 2)
+				if d := l.allow(keyOf(i), core.SlidingLog(10, time.Hour)); i >= 3000 && i < 5000 && !d.Degraded {
+					decided.Add(1)
+				}
+			})
+			if decided.Load() < 200 || len(l.changes()) > 0 {
+				t.Errorf("Redis decided %d of 2,000, with the changes of state %v", decided.Load(), l.changes())
+			}
+		})
+	}
 }
 
 func TestCancelledCallersAreNotBlamedOnRedis(t *testing.T) {

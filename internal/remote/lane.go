@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ratelimit/ratelimit/internal/algo"
 	"github.com/ratelimit/ratelimit/internal/statekey"
@@ -22,6 +23,8 @@ const (
 	maxFlying = 4
 	// slowCall is the microseconds after which a call holds up no other.
 	slowCall = 10_000
+	// longestGather is the microseconds after which gather waits for no more callers.
+	longestGather = 2000
 )
 
 var errTimeout = errors.New("no reply from Redis within the timeout")
@@ -55,8 +58,8 @@ func (b *batch) answer() {
 // A lane queues the tickets whose keys may share a call: all of them on a single
 // server, and those of one partition on a Cluster or Ring.
 //
-// There is no timer. A caller who finds room for another call goes at once, and
-// those who arrive meanwhile share the next.
+// No timer fills a batch. A caller who finds room for another call goes at once,
+// and those who arrive meanwhile share the next.
 type lane struct {
 	store  *Store
 	tag    string
@@ -67,7 +70,9 @@ type lane struct {
 	queue    []*batch // oldest first; only the last takes more tickets
 	flying   []*batch
 	lastSize int
-	manned   bool // a worker is on its way to takeOff
+	usual    int64 // a moving average of the microseconds that a call takes
+	manned   bool  // a worker is on its way to takeOff
+	alarmed  bool  // ring is due
 }
 
 func (l *lane) init(s *Store, partition int) {
@@ -110,8 +115,7 @@ func (l *lane) join(t *ticket, now int64, more bool) {
 		l.queue = append(l.queue, b)
 	}
 	b.tickets, b.weight, t.batch = append(b.tickets, t), b.weight+weight, b
-	wake := !more && !l.manned && l.ready(now)
-	l.manned = l.manned || wake
+	wake := !more && l.summon(now)
 	l.mu.Unlock()
 
 	if wake {
@@ -134,6 +138,32 @@ func (l *lane) ready(now int64) bool {
 	return len(l.queue) > 1 || 2*l.queue[0].weight >= airborne
 }
 
+// summon reports whether the caller must dispatch a worker, who then mans the lane.
+// A batch that waits only for other calls to land or turn slow gets an alarm, since
+// they may never land.
+func (l *lane) summon(now int64) bool {
+	if l.manned {
+		return false
+	}
+	l.manned = l.ready(now)
+	if !l.manned && !l.alarmed && len(l.queue) > 0 && len(l.flying) < l.width {
+		l.alarmed = true
+		time.AfterFunc(slowCall*time.Microsecond, l.ring)
+	}
+	return l.manned
+}
+
+func (l *lane) ring() {
+	l.mu.Lock()
+	l.alarmed = false
+	wake := l.summon(l.store.Clock.Now())
+	l.mu.Unlock()
+
+	if wake {
+		l.store.dispatch(l)
+	}
+}
+
 // takeOff closes and returns the next batch to send, if one is ready. Either way
 // the calling worker no longer mans the lane.
 func (l *lane) takeOff() (next *batch) {
@@ -141,13 +171,16 @@ func (l *lane) takeOff() (next *batch) {
 	l.mu.Lock()
 	for next == nil && l.ready(now) {
 		b := l.queue[0]
-		if l.queue = slices.Delete(l.queue, 0, 1); b.ctx.Err() == nil {
+		l.queue = slices.Delete(l.queue, 0, 1)
+		// Sending what will be answered too late would make those behind it late too.
+		doomed := len(l.queue) > 0 && now+l.usual*3/2 > b.opened+l.store.Timeout.Microseconds()
+		if !doomed && b.ctx.Err() == nil {
 			next, b.sent, l.lastSize = b, now, len(b.tickets)
 			l.flying = append(l.flying, b)
 		}
 	}
-	wake := l.ready(now)
-	l.manned = wake
+	l.manned = false
+	wake := l.summon(now)
 	l.mu.Unlock()
 
 	if wake {
@@ -159,8 +192,10 @@ func (l *lane) takeOff() (next *batch) {
 // land ends a batch's flight. It reports whether the calling worker now mans the
 // lane, as it does unless another does already.
 func (l *lane) land(b *batch) bool {
+	took := min(l.store.Clock.Now()-b.sent, l.store.Timeout.Microseconds()/2)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.usual += (took - l.usual) / 8
 	l.flying = slices.DeleteFunc(l.flying, func(other *batch) bool { return other == b })
 	mans := !l.manned
 	l.manned = true
@@ -168,10 +203,12 @@ func (l *lane) land(b *batch) bool {
 }
 
 // gather lets the callers who are about to ask do so first. Requests that merge
-// cost Redis nothing, so for those it goes on while more keep coming.
+// cost Redis nothing, so for those it goes on while more keep coming. On a busy
+// machine they always do, since each yield is long.
 func (l *lane) gather(merging bool) {
+	until := l.store.Clock.Now() + longestGather
 	runtime.Gosched()
-	for before := 0; merging; runtime.Gosched() {
+	for before := 0; merging && l.store.Clock.Now() < until; runtime.Gosched() {
 		l.mu.Lock()
 		if merging = len(l.queue) == 1 && l.queue[0].weight > before; merging {
 			before = l.queue[0].weight
