@@ -39,3 +39,41 @@ func TestWindowsTileAYearAndMatchTheWallClock(t *testing.T) {
 		}
 	}
 }
+
+func TestWindowFollowsAClockThatStepsBack(t *testing.T) {
+	c := For(Day, "UTC")
+	start, _ := c.Window(time.Date(2030, 6, 1, 12, 0, 0, 0, time.UTC).UnixMicro())
+	if _, end := c.Window(start - 1); end != start {
+		t.Errorf("the day before ends at %d, want %d", end, start)
+	}
+}
+
+// At 00:01 on 7 November 2010, Newfoundland went back to 23:01 on the 6th.
+func TestDayGoesOnWhileTheClockShowsYesterday(t *testing.T) {
+	midnight := time.Date(2010, 11, 7, 2, 30, 0, 0, time.UTC)
+	start, end := For(Day, "America/St_Johns").Window(midnight.UnixMicro())
+	if start != midnight.UnixMicro() || end != midnight.Add(25*time.Hour).UnixMicro() {
+		t.Errorf("the window is %v to %v", time.UnixMicro(start).UTC(), time.UnixMicro(end).UTC())
+	}
+}
+
+func TestEachUnitAndZoneHasOneCalendar(t *testing.T) {
+	seen := map[uint64]bool{}
+	for unit, length := range map[Unit]time.Duration{Hour: 1, Day: 24, Week: 168, Month: 744} {
+		for zone, spelling := range map[string]string{"UTC": " utc ", "America/New_York": "america/NEW_YORK"} {
+			c := For(unit, zone)
+			if c.Err != nil || c != For(unit, spelling) || seen[c.ID] || c.Length != length*time.Hour {
+				t.Errorf("%s in %q is %+v, and in %q is %+v", unit, zone, c, spelling, For(unit, spelling))
+			}
+			seen[c.ID] = true
+		}
+	}
+}
+
+func TestUnknownOrUnnamedIsAnError(t *testing.T) {
+	for _, bad := range []name{{"year", "UTC"}, {Day, ""}, {Day, "Local"}, {Day, "local"}, {Day, "Europe/Atlantis"}} {
+		if For(bad.unit, bad.zone).Err == nil {
+			t.Errorf("%q in %q is accepted", bad.unit, bad.zone)
+		}
+	}
+}

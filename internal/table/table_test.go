@@ -33,6 +33,81 @@ func TestEvictionTakesTheExpiredThenTheLightestThenTheSoonest(t *testing.T) {
 	})
 }
 
+func TestEvictionTakesASixteenth(t *testing.T) {
+	for name, c := range map[string]struct{ expired, light, left int }{
+		"all alike":    {0, 0, 60},
+		"some lighter": {0, 2, 60},
+		"some expired": {2, 0, 61},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			table := New[int](clock.New(), 64)
+			defer table.Close()
+			for n := range 65 {
+				switch {
+				case n < c.expired:
+					put(table, n, 1, 0)
+				case n < c.light:
+					put(table, n, 0, time.Hour)
+				default:
+					put(table, n, 1, time.Hour)
+				}
+			}
+			if held := len(table.shards[0].items()); held != c.left || table.Len() != held {
+				t.Errorf("%s: it holds %d and counts %d, want %d", name, held, table.Len(), c.left)
+			}
+		})
+	}
+}
+
+func TestEntryIsAddedOnceAndKeptUntilItIsUsed(t *testing.T) {
+	table := New[int](clock.New(), 1)
+	defer table.Close()
+	first := table.Ensure(idOf(0))
+	if table.add(idOf(0)) != first {
+		t.Error("the loser of a race to add got an entry of its own")
+	}
+	if table.Ensure(idOf(1)); !first.Lock() {
+		t.Error("an entry was evicted before its adder could lock it")
+	}
+}
+
+func TestEveryPartOfAnIDCounts(t *testing.T) {
+	table := New[int](clock.New(), 100)
+	defer table.Close()
+	a, b, c := ID{1, 1}, ID{1, 2}, ID{1 + 1<<32, 1} // All want the same slot.
+	for i, id := range []ID{a, b, c, a.With(4), a.With(5), b.With(4), c.With(4), a.Join(a), a.Join(b), a.Join(c), b.Join(c)} {
+		if table.Ensure(id); table.Len() != i+1 {
+			t.Fatalf("ID %d is taken for an earlier one", i)
+		}
+	}
+}
+
+func TestSweepReachesEveryShardAndThenRests(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table := New[int](clock.New(), 1_000_000)
+		defer table.Close()
+		for n := range maxShards {
+			put(table, n, 0, time.Second)
+		}
+		if time.Sleep(sweepInterval + time.Second); table.Len() != 0 || table.sweeping.Load() {
+			t.Errorf("%d entries are left, and the timer runs: %t", table.Len(), table.sweeping.Load())
+		}
+	})
+}
+
+func TestClosedTableIsNotSwept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		before, after := New[int](clock.New(), 10), New[int](clock.New(), 10)
+		put(before, 0, 0, 0)
+		before.Close()
+		after.Close()
+		put(after, 0, 0, 0)
+		if time.Sleep(time.Hour); before.Len() != 1 || after.Len() != 1 {
+			t.Error("a timer outlived Close")
+		}
+	})
+}
+
 func TestSweepDropsOnlyTheExpired(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		table := New[int](clock.New(), 10)
