@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/ratelimit/ratelimit/core"
 	"github.com/ratelimit/ratelimit/keyfunc"
@@ -157,4 +158,29 @@ func TestSettleRacingTheHandlersReturnChargesItsOwnRequestOrFails(t *testing.T) 
 		})
 	}
 	all.Wait()
+}
+
+func TestFinishedRequestCannotTouchTheNextUserOfItsLedger(t *testing.T) {
+	for name, meddle := range map[string]func(*site, context.Context){
+		"by settling":        func(_ *site, old context.Context) { _ = policy.From(old).Settle("metered", 40) },
+		"by releasing again": func(_ *site, old context.Context) { policy.From(old).Release() },
+		"by a refusal under its context": func(s *site, old context.Context) {
+			subrequest(old, nethttp.Handler(http.NotFoundHandler(), s.policy, policy.Limit("closed", core.PerHour(0))), "/")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, nil)
+			var old context.Context
+			s.handler = nethttp.Handler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				if old == nil {
+					old = r.Context()
+					return
+				}
+				meddle(s, old)
+				s.expectLeft("metered", stranger, 99, 0)
+			}), s.policy, policy.Limit("metered", core.PerHour(100), core.Concurrent(1, time.Minute)))
+			s.expect("200", "GET /")
+			s.expect("200", "GET /", "from "+stranger.Address+":1")
+		})
+	}
 }

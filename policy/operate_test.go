@@ -181,3 +181,21 @@ func TestMiddlewareBuiltPerRequestDoesNotPileUp(t *testing.T) {
 		t.Errorf("the heap grew by %d bytes, and there are %d rules", grown, len(p.Rules()))
 	}
 }
+
+func TestOperatorTellsApartRulesThatLookAlike(t *testing.T) {
+	rule := policy.Limit("api", core.PerHour(5))
+	planned := rule.Plans(func(keyfunc.Request) []core.Limit { return []core.Limit{core.PerDay(9)} })
+	s := newSite(t, nil).serve(rule, planned, rule.Shadow())
+	s.expect("200", "GET /")
+	s.expectLeft("api", caller, 4, 8, 4)
+	if got := s.policy.Rules(); len(got) != 2 {
+		t.Errorf("got %v, want the rule and its shadow", got)
+	}
+}
+
+func TestResetOfClientOnAPlanCoversTheRulesOwnLimits(t *testing.T) {
+	s := newSite(t, nil).load(operated)
+	s.expect("200", "GET /", "user=u1")
+	must(t, s.policy.Reset(t.Context(), "user", policy.Client{User: "u1", Values: map[string]string{"plan": "pro"}}))
+	s.expectLeft("user", policy.Client{User: "u1"}, 2)
+}

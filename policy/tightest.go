@@ -9,9 +9,12 @@ import (
 
 // describe shows the tightest rule, here or in the middlewares outside this one.
 func (v *Verdict) describe(style HeaderStyle) {
-	shown := v.tightest()
-	if outer := v.outer; outer != nil && v.Allowed && outer.Remaining <= v.Remaining {
-		degraded, delay := v.Degraded || outer.Degraded, v.Delay+outer.Delay
+	shown, outer := v.tightest(), v.outer
+	if outer != nil {
+		v.Degraded, v.Delay = v.Degraded || outer.Degraded, v.Delay+outer.Delay
+	}
+	if outer != nil && v.Allowed && outer.Remaining <= v.Remaining {
+		degraded, delay := v.Degraded, v.Delay
 		v.Decision, v.Rule = outer.Decision, outer.Rule // Its headers are set already.
 		v.Degraded, v.Delay = degraded, delay
 	} else if shown >= 0 {
