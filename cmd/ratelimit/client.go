@@ -36,6 +36,13 @@ func (f *clientFlags) client() (policy.Client, error) {
 	return c, nil
 }
 
+// unambiguous reports whether the flags name a client in exactly one of the ways
+// that need no rule to say what the key is.
+func (f *clientFlags) unambiguous() bool {
+	given := slices.DeleteFunc([]string{f.IP, f.User, f.APIKey}, func(s string) bool { return s == "" })
+	return len(given) == 1 && len(f.Header)+len(f.Query)+len(f.Value)+len(f.Route) == 0
+}
+
 // withQuery adds the query parameters to a URL.
 func (f *clientFlags) withQuery(target string) string {
 	for name, value := range f.Query {
@@ -86,6 +93,9 @@ func (t *target) usage(ctx context.Context, after func(*policy.Policy, policy.Cl
 	if err != nil {
 		return nil, err
 	}
+	if t.Rules.Limit != "" && !t.Client.unambiguous() {
+		return nil, errors.New("with --limit, name the client by exactly one of --ip, --user and --api-key (which RATELIMIT_API_KEY also sets)")
+	}
 	client.URL = t.Client.withQuery("/")
 	limiter, disconnect, err := t.Redis.connect(ctx)
 	if err != nil {
@@ -107,8 +117,9 @@ func (t *target) usage(ctx context.Context, after func(*policy.Policy, policy.Cl
 		return nil, err
 	}
 	var rows []usageRow
+	scopes := scopesOf(p.Rules())
 	for _, u := range usages {
-		rows = append(rows, newUsageRow(u))
+		rows = append(rows, newUsageRow(u, scopes[ruleLimit{u.Name, u.Under}].shadow))
 	}
 	return rows, after(p, client)
 }
@@ -131,7 +142,7 @@ func (c *showCommand) Run(ctx context.Context, out *output) error {
 	if err == nil {
 		err = printRows(out, usageHeader, rows, "")
 	}
-	if err == nil && slices.ContainsFunc(rows, func(r usageRow) bool { return r.State != stateOK }) {
+	if err == nil && slices.ContainsFunc(rows, func(r usageRow) bool { return r.State != stateOK && !r.Shadow }) {
 		return errLimited
 	}
 	return err

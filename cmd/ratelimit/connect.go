@@ -18,7 +18,7 @@ import (
 )
 
 type redisFlags struct {
-	Redis   string            `env:"RATELIMIT_REDIS" default:"redis://127.0.0.1:6379" placeholder:"URL" help:"A server, any node of a Cluster, or a sentinel with ?master_name=NAME. Use rediss:// for TLS."`
+	Redis   string            `env:"RATELIMIT_REDIS" default:"redis://127.0.0.1:6379" placeholder:"URL" help:"A server, any node of a Cluster, or a sentinel with ?master_name=NAME. Use rediss:// for TLS. The default is ${default}."`
 	Shard   map[string]string `placeholder:"NAME=HOST:PORT" help:"A shard of a Ring, named as the service names it. Repeat for each."`
 	Prefix  string            `env:"RATELIMIT_PREFIX" default:"rl:" help:"The limiter's key prefix."`
 	Timeout time.Duration     `default:"3s" help:"How long to wait for each reply."`
@@ -57,6 +57,7 @@ func (f *redisFlags) client(ctx context.Context) (redis.UniversalClient, error) 
 		if err := f.secure(opt.TLSConfig); err != nil {
 			return nil, err
 		}
+		opt.DialTimeout, opt.ReadTimeout, opt.MaxRetries, opt.DialerRetries = f.Timeout, f.Timeout, -1, 1
 		return redis.NewFailoverClient(opt), nil
 	}
 
@@ -70,6 +71,7 @@ func (f *redisFlags) client(ctx context.Context) (redis.UniversalClient, error) 
 	if len(f.Shard) > 0 {
 		return redis.NewRing(&redis.RingOptions{
 			Addrs: f.Shard, Username: opt.Username, Password: opt.Password, DB: opt.DB, TLSConfig: opt.TLSConfig,
+			DialTimeout: f.Timeout, ReadTimeout: f.Timeout, DialerRetries: 1,
 		}), nil
 	}
 	return f.singleOrCluster(ctx, opt)
@@ -90,6 +92,7 @@ func (f *redisFlags) singleOrCluster(ctx context.Context, opt *redis.Options) (r
 	}
 	return redis.NewClusterClient(&redis.ClusterOptions{
 		Addrs: []string{opt.Addr}, Username: opt.Username, Password: opt.Password, TLSConfig: opt.TLSConfig,
+		DialTimeout: f.Timeout, ReadTimeout: f.Timeout, DialerRetries: 1,
 	}), nil
 }
 

@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
+	"slices"
 	_ "time/tzdata" // A policy's time zones must not depend on the operator's machine.
 
 	"github.com/alecthomas/kong"
@@ -27,7 +27,6 @@ const (
 	exitUsage
 	exitPolicy
 	exitRedis
-	exitInterrupted = 130
 )
 
 const description = `Inspect and manage rate limits.
@@ -51,10 +50,7 @@ var errLimited = errors.New("the client is limited")
 
 func main() {
 	logging.Disable() // go-redis would repeat the errors that we report.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
-	stop()
-	os.Exit(code)
+	os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
@@ -76,7 +72,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		err = command.Run(&output{stdout, stderr, cli.JSON})
 	}
 	if err != nil && !errors.Is(err, errLimited) {
-		(&output{stderr, stderr, cli.JSON}).failure(err)
+		// Arguments that do not parse set no flag.
+		(&output{stderr, stderr, cli.JSON || slices.Contains(args, "--json")}).failure(err)
 	}
 	return exitCode(err)
 }
@@ -87,8 +84,6 @@ func exitCode(err error) int {
 		return exitOK
 	case errors.Is(err, errLimited):
 		return exitLimited
-	case errors.Is(err, context.Canceled):
-		return exitInterrupted
 	case errors.Is(err, core.ErrUnavailable):
 		return exitRedis
 	case errors.Is(err, policy.ErrInvalid):

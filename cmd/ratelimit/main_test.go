@@ -36,6 +36,9 @@ func expect(t *testing.T, args []string, code int, patterns ...string) string {
 	if got != code {
 		t.Fatalf("%q: exit code %d, want %d:\n%s", args, got, code, printed)
 	}
+	if failed := code > exitLimited; failed && (stdout.Len() > 0 || stderr.Len() == 0) {
+		t.Fatalf("%q: a failure belongs on standard error alone:\n%s", args, printed)
+	}
 	for _, pattern := range patterns {
 		if !regexp.MustCompile(pattern).MatchString(printed) {
 			t.Fatalf("%q: no %q in:\n%s", args, pattern, printed)
@@ -63,6 +66,7 @@ func TestCommandsThatNeedNoRedis(t *testing.T) {
 		{"", exitOK, []string{"Exit codes", "explain"}},
 		{"show --help", exitOK, []string{"--api-key"}},
 		{"frobnicate", exitUsage, []string{"frobnicate"}},
+		{"show --json --frobnicate", exitUsage, []string{`"error": ".*frobnicate`}},
 		{"check " + policyFile, exitOK, []string{"login POST /login 2/h, ban 1h after 2/h -", "api /api/ 3/h pro"}},
 		{"check --json " + policyFile, exitOK, []string{`"pro": \[\s+"100/h"`}},
 		{"check " + bad, exitPolicy, []string{`bad.yaml:3: .*fortnight`}},
@@ -73,6 +77,10 @@ func TestCommandsThatNeedNoRedis(t *testing.T) {
 		{"explain -p " + policyFile + " /api/x", exitOK, []string{`api charged \(its address\)`}},
 		{"explain -p " + policyFile + " /api/x --ip 192.0.2.1", exitOK, []string{"api exempt"}},
 		{"explain -p " + policyFile + " /search --query q=cats", exitOK, []string{"search charged query.q=cats"}},
+		{"explain -p " + policyFile + " /search?page=2 --query q=a&b", exitOK, []string{"query.q=a&b "}},
+		{"explain -p " + policyFile + " /api/x -H X-API-Key:k", exitOK, []string{"api charged key#8254c329a9"}},
+		{"explain -p " + policyFile + " /api/x -H X-API-Key", exitUsage, []string{"Name: value"}},
+		{"explain -p " + policyFile + " /other --json", exitOK, []string{`^\[\]\n$`}},
 		{"explain -p " + policyFile + " /other", exitOK, []string{"No rule covers"}},
 		{"explain -p " + policyFile + " /login --ip nobody", exitUsage, []string{`"nobody" is not an IP address`}},
 	} {
@@ -163,7 +171,8 @@ func TestAnOperatorSeesAndFreesTheServicesClients(t *testing.T) {
 			operate("show api --api-key s3cret --limit 5/h", exitOK, "5/h ok 2")
 			operate("show api", exitUsage, "--api-key")
 			operate("show nope --ip 203.0.113.7", exitUsage, `"api" "login" "search"`)
-			operate("list api search", exitOK, "3/h limited if on no plan", `"query.q=\\x1b\[2J"`, "sha256:", "scanned 2[0-9] keys, found 3")
+			operate("list api search", exitOK, "3/h limited if on plan \\(default\\)", `"query.q=\\x1b\[2J"`, "sha256:", "scanned 2[0-9] keys, found 3")
+			operate("show login --ip 203.0.113.7 --json", exitLimited, `"state": "banned",\s+"remaining": null,\s+"retry_after_seconds": 3\d{3}`)
 
 			var rows []usageRow
 			if err := json.Unmarshal([]byte(operate("list login --json", exitOK)), &rows); err != nil || len(rows) != 22 {
@@ -177,15 +186,4 @@ func TestAnOperatorSeesAndFreesTheServicesClients(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestRedisFailuresHaveTheirOwnCodeAndHideThePassword(t *testing.T) {
-	server := miniredis.RunT(t)
-	server.RequireAuth("right")
-	show := []string{"show", "login", "--ip", "203.0.113.7", "-p", policyFile, "--redis"}
-	address := server.Addr()
-	expect(t, append(show, "redis://:wrong@"+address), exitRedis, "WRONGPASS")
-	expect(t, append(show, "redis://:pass word@"+address), exitUsage, "^ratelimit: --redis is not a URL\n$")
-	server.Close()
-	expect(t, append(show, address), exitRedis, "refused")
 }

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ratelimit/ratelimit/core"
+	"github.com/ratelimit/ratelimit/policy"
+)
+
+const (
+	usageHeader = "RULE\tKEY\tLIMIT\tSTATE\tLEFT\tRETRY IN\tFULL IN"
+	stateOK     = "ok"
+)
+
+type usageRow struct {
+	Rule   string `json:"rule"`
+	Shadow bool   `json:"shadow"`
+	Key    string `json:"key"`
+	Limit  string `json:"limit"`
+	// Plans are those that have this limit, unless all do. Redis does not know
+	// which plan a client is on.
+	Plans      []string `json:"plans,omitempty"`
+	State      string   `json:"state"`
+	Remaining  *int64   `json:"remaining"`           // null for a ban, or no limit
+	RetryAfter *float64 `json:"retry_after_seconds"` // null for never
+	ResetAfter float64  `json:"reset_after_seconds"`
+}
+
+func newUsageRow(u core.Usage, shadow bool) usageRow {
+	r := usageRow{Rule: u.Name, Shadow: shadow, Key: u.Key, Limit: u.Under.String(), State: stateOK, ResetAfter: u.ResetAfter.Seconds()}
+	if u.Hashed {
+		r.Key = "sha256:" + u.Key
+	}
+	if u.Banned {
+		r.State = "banned"
+	} else if !u.Allowed {
+		r.State = "limited"
+	}
+	if u.Limit != math.MaxInt64 {
+		r.Remaining = &u.Remaining
+	}
+	if u.RetryAfter != core.Never {
+		r.RetryAfter = new(u.RetryAfter.Seconds())
+	}
+	return r
+}
+
+func (r usageRow) cells() []string {
+	state, left, retry := r.State, "", "never"
+	if len(r.Plans) > 0 {
+		state += " if on plan " + strings.Join(r.Plans, " or ")
+	}
+	if r.Remaining != nil {
+		left = strconv.FormatInt(*r.Remaining, 10)
+	}
+	if r.RetryAfter != nil {
+		retry = wait(*r.RetryAfter)
+	}
+	return []string{ruleLabel(r.Rule, r.Shadow), r.Key, r.Limit, state, left, retry, wait(r.ResetAfter)}
+}
+
+type ruleLimit struct {
+	rule  string
+	limit core.Limit
+}
+
+// A scope says whom a limit of a rule holds.
+type scope struct {
+	shadow bool     // no enforced rule of the name has the limit
+	plans  []string // those that have it, or none if it holds whatever the plan
+}
+
+func scopesOf(rules []policy.RuleInfo) map[ruleLimit]scope {
+	scopes := map[ruleLimit]scope{}
+	for _, r := range rules {
+		plans := map[string][]core.Limit{"(default)": r.Limits}
+		maps.Copy(plans, r.Plans)
+		holders := map[ruleLimit][]string{}
+		for name, limits := range plans {
+			for _, limit := range limits {
+				l := ruleLimit{r.Name, limit}
+				holders[l] = append(holders[l], name)
+			}
+		}
+		for l, names := range holders {
+			earlier, seen := scopes[l]
+			if seen && earlier.shadow != r.Shadow { // An enforced limit hides its shadow.
+				if r.Shadow {
+					continue
+				}
+				earlier, seen = scope{}, false
+			}
+			s := scope{shadow: r.Shadow}
+			if len(names) < len(plans) && (!seen || earlier.plans != nil) {
+				s.plans = slices.Compact(slices.Sorted(slices.Values(append(names, earlier.plans...))))
+			}
+			scopes[l] = s
+		}
+	}
+	return scopes
+}
