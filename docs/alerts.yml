@@ -20,7 +20,7 @@ groups:
 
       - alert: RateLimitRefusingMost
         expr: |
-          sum by (job, rule) (rate(ratelimit_decisions_total{outcome!="allowed", shadow="false"}[5m]))
+          sum by (job, rule) (rate(ratelimit_decisions_total{outcome!="allowed", shadow="false", degraded="false"}[5m]))
             / sum by (job, rule) (rate(ratelimit_decisions_total{shadow="false"}[5m])) > 0.5
         for: 10m
         labels:

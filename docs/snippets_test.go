@@ -2,15 +2,18 @@
 package docs
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"go/parser"
 	"go/token"
+	"maps"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -71,6 +74,9 @@ func snippets(t *testing.T, language string) (all []snippet) {
 	return all
 }
 
+// isTest reports a snippet that is a whole test, and so needs no variables.
+func (s snippet) isTest() bool { return strings.HasPrefix(s.code, "func Test") }
+
 // source makes a Go file of a snippet, whose errors point into the manual.
 func (s snippet) source() string {
 	code := fmt.Sprintf("//line %s:%d\n%s", filepath.Base(s.page), s.line, s.code)
@@ -81,7 +87,7 @@ func (s snippet) source() string {
 		code = "func _() {\n" + code + "}\n"
 	}
 	for name, typ := range variables {
-		if regexp.MustCompile(`\b`+name+`\b`).MatchString(s.code) && !regexp.MustCompile(`(?m)^(var|func) `+name+`\b`).MatchString(code) {
+		if !s.isTest() && regexp.MustCompile(`\b`+name+`\b`).MatchString(s.code) && !regexp.MustCompile(`(?m)^(var|func) `+name+`\b`).MatchString(code) {
 			code += fmt.Sprintf("var %s %s\n", name, typ)
 		}
 	}
@@ -103,19 +109,24 @@ func (s snippet) source() string {
 	return header + code
 }
 
-func TestGoSnippetsCompile(t *testing.T) {
-	dir, args := t.TempDir(), []string{"build", "-gcflags=-e", "-overlay"}
-	overlay := struct{ Replace map[string]string }{map[string]string{}}
-	args = append(args, filepath.Join(dir, "overlay.json"))
-	for i, s := range snippets(t, "go") {
-		name := fmt.Sprint("snippet", i)
-		overlay.Replace[filepath.Join(name, "main.go")] = write(t, filepath.Join(dir, name+".go"), s.source())
-		args = append(args, "./"+name)
+// goCommand runs the go command as if the files, by path, were in this folder.
+func goCommand(t *testing.T, verb string, files map[string]string, args ...string) ([]byte, error) {
+	dir, replace := t.TempDir(), map[string]string{}
+	for name, source := range files {
+		replace[name] = write(t, filepath.Join(dir, fmt.Sprint(len(replace), ".go")), source)
 	}
-	text, _ := json.Marshal(overlay)
-	write(t, filepath.Join(dir, "overlay.json"), string(text))
+	text, _ := json.Marshal(map[string]any{"Replace": replace})
+	args = append([]string{verb, "-overlay", write(t, filepath.Join(dir, "overlay.json"), string(text))}, args...)
+	return exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
+}
 
-	out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
+func TestGoSnippetsCompile(t *testing.T) {
+	files, args := map[string]string{}, []string{"-gcflags=-e"}
+	for i, s := range snippets(t, "go") {
+		files[fmt.Sprintf("snippet%d/main.go", i)] = s.source()
+		args = append(args, fmt.Sprint("./snippet", i))
+	}
+	out, err := goCommand(t, "build", files, args...)
 	if err != nil && len(out) == 0 {
 		t.Fatal(err)
 	}
@@ -128,6 +139,21 @@ func TestGoSnippetsCompile(t *testing.T) {
 	}
 }
 
+func TestSnippetsThatAreTestsPass(t *testing.T) {
+	files := map[string]string{}
+	for i, s := range snippets(t, "go") {
+		if s.isTest() {
+			files[fmt.Sprintf("snippet%d_test.go", i)] = s.source()
+		}
+	}
+	if len(files) == 0 {
+		t.Fatal("found no tests in the manual")
+	}
+	if out, err := goCommand(t, "test", files, append([]string{"-vet=off"}, slices.Collect(maps.Keys(files))...)...); err != nil {
+		t.Errorf("%v:\n%s", err, out)
+	}
+}
+
 func TestPolicySnippetsLoad(t *testing.T) {
 	for _, s := range snippets(t, "yaml") {
 		if _, err := policy.Load(core.NewInMemory(), write(t, filepath.Join(t.TempDir(), "policy.yaml"), s.code)); err != nil {
@@ -137,11 +163,17 @@ func TestPolicySnippetsLoad(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([\w./-]+)(?:#[\w-]+)?\)`)
+	link := regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`)
 	for _, p := range pages(t) {
 		for _, m := range link.FindAllStringSubmatch(p.text, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(p.path), m[1])); err != nil {
+			target := filepath.Join(filepath.Dir(p.path), cmp.Or(m[1], filepath.Base(p.path)))
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", p.path, err)
+			} else if m[2] != "" {
+				text, _ := os.ReadFile(target)
+				if !regexp.MustCompile(`(?im)^#+ ` + strings.ReplaceAll(m[2], "-", `\W+`) + `\r?$`).Match(text) {
+					t.Errorf("%s: %s has no heading for #%s", p.path, target, m[2])
+				}
 			}
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -141,6 +143,42 @@ func TestNamesCannotBreakOrFloodTheScrape(t *testing.T) {
 		c.Decision(core.Event{Name: strconv.Itoa(i)})
 	}
 	expect(t, c, `decision_duration_seconds_count{rule="(other)"} 10`, "decision_duration_seconds_count{rule=\"bad\uFFFD\"} 1")
+}
+
+func TestCallsAndNodesAreMeasured(t *testing.T) {
+	c := metrics.New()
+	c.RedisCall(7, 250*time.Millisecond, nil)
+	c.RedisCall(1, time.Second, context.DeadlineExceeded)
+	c.RedisState("a", context.DeadlineExceeded)
+	c.RedisState("b", context.DeadlineExceeded)
+	c.RedisState("a", nil)
+	expect(t, c, `redis_batch_size_sum 8`, `redis_call_duration_seconds_sum 1.25`, `redis_errors_total 1`, `redis_nodes_down 1`)
+}
+
+func TestARatioHasBothTermsFromTheStart(t *testing.T) {
+	c := metrics.New()
+	c.Decision(core.Event{Name: "open", Decision: core.Decision{Allowed: true}})
+	c.Decision(core.Event{Name: "shut"})
+	expect(t, c,
+		`decisions_total{degraded="false",outcome="refused",rule="open",shadow="false"} 0`,
+		`decisions_total{degraded="false",outcome="allowed",rule="shut",shadow="false"} 0`)
+}
+
+func TestTheManualAndItsAlertsNameRealSeries(t *testing.T) {
+	c := metrics.New()
+	c.Decision(core.Event{Name: "api"})
+	text := scrape(t, c)
+	for _, path := range []string{"../docs/alerts.yml", "../docs/operations.md"} {
+		page, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, name := range regexp.MustCompile(`ratelimit_\w+`).FindAllString(string(page), -1) {
+			if !regexp.MustCompile(`\b` + name + `\b`).MatchString(text) {
+				t.Errorf("%s: there is no series %s", path, name)
+			}
+		}
+	}
 }
 
 func TestADecisionAllocatesNothing(t *testing.T) {
