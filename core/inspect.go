@@ -13,12 +13,15 @@ import (
 
 // A Usage is where one key stands under one limit.
 type Usage struct {
-	Name string
+	// Name and Shadow are the check's.
+	Name   string
+	Shadow bool
 	// Key is the check's key. If Hashed is set it is the SHA-256 of a key of more
 	// than 128 bytes, which is all that Redis holds.
 	Key    string
 	Hashed bool
-	Under  Limit
+	// Under is the limit.
+	Under Limit
 	// Decision is what [Limiter.Peek] would return.
 	Decision
 }
@@ -64,7 +67,7 @@ func (l *Limiter) inspect(ctx context.Context, checks []Check) ([]Usage, error) 
 		for i, c := range chunk {
 			var d Decision
 			d.summarize(steps, 1<<i)
-			usages = append(usages, Usage{c.name, c.key, c.hashed, c.limits[0], d})
+			usages = append(usages, Usage{c.name, c.shadow, c.key, c.hashed, c.limits[0], d})
 		}
 	}
 	return usages, nil

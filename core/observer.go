@@ -10,13 +10,14 @@ import (
 // goroutines, on the path of requests: they must be quick, and must not call the
 // limiter. They are never given a key.
 type Observer interface {
-	// Decision reports each check that was charged or that refused. Peeks, and
-	// checks that had room in a request refused by another, are left out.
+	// Decision reports each check that was charged or that refused. Peeks, checks
+	// that had room in a request refused by another, and refusals that a Wait
+	// sleeps out are left out.
 	Decision(Event)
 	// RedisCall reports a script call, and how many requests shared it.
 	RedisCall(requests int, took time.Duration, err error)
 	// RedisState reports that a node has gone out of use, or with a nil cause
-	// that it is back.
+	// that it is back or the limiter has been closed.
 	RedisState(node string, cause error)
 }
 
@@ -39,14 +40,18 @@ func (l *Limiter) startTimer() int64 {
 	return l.clock.Now()
 }
 
-// conclude sets the Decision of a call with one key, and reports it.
-func (l *Limiter) conclude(d *Decision, steps []algo.Step, start int64, err error) {
+// conclude sets the Decision of a call with one key. It reports it too, unless the
+// caller has the patience to wait and ask again.
+func (l *Limiter) conclude(d *Decision, steps []algo.Step, start int64, patience time.Duration, err error) {
 	if err == nil {
 		d.summarize(steps, everyCheck)
 	} else {
 		*d = failure(err)
 	}
-	if l.observer != nil && (err == nil || d.Degraded) && (len(steps) == 0 || steps[0].Verb == algo.Take) {
+	if l.observer == nil || err == nil && !d.Allowed && d.RetryAfter <= patience {
+		return
+	}
+	if (err == nil || d.Degraded) && (len(steps) == 0 || steps[0].Verb == algo.Take) {
 		l.observer.Decision(Event{Decision: *d, Took: l.since(start)})
 	}
 }

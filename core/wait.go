@@ -44,7 +44,7 @@ func (l *Limiter) WaitN(ctx context.Context, key string, cost int64, limits ...L
 		start := l.startTimer()
 		err := l.decide(ctx, steps)
 		var d Decision
-		l.conclude(&d, steps, start, err)
+		l.conclude(&d, steps, start, patience, err)
 		switch {
 		case err != nil:
 			return err

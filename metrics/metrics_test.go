@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
@@ -188,4 +189,33 @@ func TestADecisionAllocatesNothing(t *testing.T) {
 	if n := testing.AllocsPerRun(1000, func() { _, _ = limiter.Allow(ctx, "k", core.FixedWindow(500, time.Hour)) }); n != 0 {
 		t.Errorf("%v allocations a decision", n)
 	}
+}
+
+func TestClosedLimiterHasNoNodeDown(t *testing.T) {
+	c, server := metrics.New(), miniredis.RunT(t)
+	server.SetError("ERR broken")
+	rdb := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	defer func() { _ = rdb.Close() }()
+	limiter := core.New(rdb, core.WithObserver(c), core.WithLogger(slog.New(slog.DiscardHandler)))
+	_, _ = limiter.Allow(t.Context(), "k", core.PerHour(1))
+	expect(t, c, "ratelimit_redis_nodes_down 1")
+	_ = limiter.Close()
+	expect(t, c, "ratelimit_redis_nodes_down 0")
+}
+
+func TestAWaitCountsOnce(t *testing.T) {
+	c := metrics.New()
+	synctest.Test(t, func(t *testing.T) {
+		limiter := core.NewInMemory(core.WithObserver(c))
+		defer limiter.Close()
+		for range 3 {
+			_ = limiter.Wait(t.Context(), "k", core.PerMinute(1))
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_ = limiter.Wait(ctx, "k", core.PerMinute(1))
+	})
+	expect(t, c,
+		`ratelimit_decisions_total{degraded="false",outcome="allowed",rule="",shadow="false"} 3`,
+		`ratelimit_decisions_total{degraded="false",outcome="refused",rule="",shadow="false"} 1`)
 }

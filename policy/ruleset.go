@@ -120,11 +120,14 @@ func (r *request) Route() string { return cmp.Or(r.Source.Route(), r.pattern) }
 // An Effect is what a rule does with a request that it covers.
 type Effect string
 
-// The effects.
 const (
-	Charged    Effect = "charged"
-	Exempted   Effect = "exempt"
+	// Charged means that the rule's limits decide the request.
+	Charged Effect = "charged"
+	// Exempted means that an exemption of the rule or the policy picks it.
+	Exempted Effect = "exempt"
+	// SkippedKey means that it has no key, and the rule lets it by.
 	SkippedKey Effect = "skipped: no key"
+	// RefusedKey means that it has no key, and gets a 403 for that.
 	RefusedKey Effect = "refused: no key"
 )
 

@@ -117,9 +117,8 @@ func (t *target) usage(ctx context.Context, after func(*policy.Policy, policy.Cl
 		return nil, err
 	}
 	var rows []usageRow
-	scopes := scopesOf(p.Rules())
 	for _, u := range usages {
-		rows = append(rows, newUsageRow(u, scopes[ruleLimit{u.Name, u.Under}].shadow))
+		rows = append(rows, newUsageRow(u))
 	}
 	return rows, after(p, client)
 }

@@ -51,9 +51,8 @@ func (c *listCommand) Run(ctx context.Context, out *output) error {
 	err = limiter.Scan(ctx, func(usages []core.Usage, seen int) error {
 		for _, u := range usages {
 			if !u.Allowed {
-				s := scopes[ruleLimit{u.Name, u.Under}]
-				r := newUsageRow(u, s.shadow)
-				r.Plans = s.plans
+				r := newUsageRow(u)
+				r.Plans = scopes[ruleLimit{u.Name, u.Under}].plans
 				found[[3]string{r.Rule, r.Key, r.Limit}] = r
 			}
 		}

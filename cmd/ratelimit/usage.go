@@ -30,8 +30,8 @@ type usageRow struct {
 	ResetAfter float64  `json:"reset_after_seconds"`
 }
 
-func newUsageRow(u core.Usage, shadow bool) usageRow {
-	r := usageRow{Rule: u.Name, Shadow: shadow, Key: u.Key, Limit: u.Under.String(), State: stateOK, ResetAfter: u.ResetAfter.Seconds()}
+func newUsageRow(u core.Usage) usageRow {
+	r := usageRow{Rule: u.Name, Shadow: u.Shadow, Key: u.Key, Limit: u.Under.String(), State: stateOK, ResetAfter: u.ResetAfter.Seconds()}
 	if u.Hashed {
 		r.Key = "sha256:" + u.Key
 	}

@@ -176,7 +176,9 @@ func TestDeadShardDegradesOnlyItsKeys(t *testing.T) {
 			newcomer.trip(lost[0])
 			for i := range 60 {
 				for _, l := range []limiter{l, newcomer} {
-					want(t, "degraded", l.allow(keyOf(i), ten).Degraded, slices.Contains(lost, keyOf(i)))
+					if got := l.allow(keyOf(i), ten).Degraded; got != slices.Contains(lost, keyOf(i)) {
+						t.Fatalf("%s: degraded is %t with %s dead; the log is %q", keyOf(i), got, dead.Addr, l.lines())
+					}
 				}
 			}
 			wantErr(t, l.Ping(t.Context()), core.ErrUnavailable)

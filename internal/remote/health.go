@@ -111,6 +111,7 @@ func (s *Store) watch(h *health) {
 	results := make(chan bool, 1)
 	for back := false; !back; {
 		if !sleep(s.ctx, probeInterval) {
+			s.report(h, nil) // The observer may outlive the Store.
 			return
 		}
 		s.spawn(func() {

@@ -1,21 +1,13 @@
 package remote
 
 import (
-	"context"
-	"errors"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/ratelimit/ratelimit/internal/algo"
 	"github.com/ratelimit/ratelimit/internal/statekey"
 )
-
-// maxWeight caps the work of one call, so that Redis is never held for long. It
-// also keeps each index in the script's plan to a byte.
-const maxWeight = 255
 
 const (
 	// maxFlying is the most calls in flight to a single server. With two, Redis runs
@@ -23,37 +15,7 @@ const (
 	maxFlying = 4
 	// slowCall is the microseconds after which a call holds up no other.
 	slowCall = 10_000
-	// longestGather is the microseconds after which gather waits for no more callers.
-	longestGather = 2000
 )
-
-var errTimeout = errors.New("no reply from Redis within the timeout")
-
-// A batch is the tickets that share a script call.
-type batch struct {
-	tickets []*ticket
-	weight  int
-	opened  int64
-	sent    int64
-
-	// ctx ends when the batch is answered or runs out of time. One timer and one
-	// channel serve all of its callers.
-	ctx      context.Context
-	cancel   context.CancelFunc
-	answered atomic.Bool
-}
-
-func (s *Store) newBatch(now int64, size int) *batch {
-	b := &batch{opened: now, tickets: make([]*ticket, 0, size)}
-	b.ctx, b.cancel = context.WithTimeoutCause(s.ctx, s.Timeout, errTimeout)
-	return b
-}
-
-// answer hands the tickets back to their callers.
-func (b *batch) answer() {
-	b.answered.Store(true)
-	b.cancel()
-}
 
 // A lane queues the tickets whose keys may share a call: all of them on a single
 // server, and those of one partition on a Cluster or Ring.
@@ -80,22 +42,6 @@ func (l *lane) init(s *Store, partition int) {
 	if len(s.lanes) > 1 {
 		l.width = 1
 	}
-}
-
-func weight(steps []algo.Step) (sum int) {
-	for i := range steps {
-		switch s := &steps[i]; {
-		case s.Kind == algo.Log && s.Verb == algo.Refund:
-			sum += 128
-		case s.Kind == algo.Log:
-			sum += 8
-		case s.Lease:
-			sum += 1 + int(s.Capacity/128)
-		default:
-			sum++
-		}
-	}
-	return sum
 }
 
 // join puts a ticket in a batch. If the caller has more for this lane, the batch
@@ -202,21 +148,6 @@ func (l *lane) land(b *batch) bool {
 	return mans
 }
 
-// gather lets the callers who are about to ask do so first. Requests that merge
-// cost Redis nothing, so for those it goes on while more keep coming. On a busy
-// machine they always do, since each yield is long.
-func (l *lane) gather(merging bool) {
-	until := l.store.Clock.Now() + longestGather
-	runtime.Gosched()
-	for before := 0; merging && l.store.Clock.Now() < until; runtime.Gosched() {
-		l.mu.Lock()
-		if merging = len(l.queue) == 1 && l.queue[0].weight > before; merging {
-			before = l.queue[0].weight
-		}
-		l.mu.Unlock()
-	}
-}
-
 // giveUpOnStuck frees the places of calls sent before a time, which go-redis has
 // failed to end: it may be asking a stalled node for the topology.
 func (l *lane) giveUpOnStuck(before int64) {
@@ -226,35 +157,4 @@ func (l *lane) giveUpOnStuck(before int64) {
 		}
 		return b.sent < before
 	})
-}
-
-// dispatch hands a lane to an idle worker, or else to a new one. Workers stay,
-// since growing a new goroutine's stack would cost a lone caller dearly.
-func (s *Store) dispatch(l *lane) {
-	select {
-	case s.idle <- l:
-	default:
-		s.spawn(func() { s.work(l) })
-	}
-}
-
-func (s *Store) work(l *lane) {
-	var c call
-	for {
-		for b := l.takeOff(); b != nil; b = l.takeOff() {
-			s.fly(&c, l, b)
-			mans := l.land(b)
-			if b.answer(); !mans {
-				break
-			}
-			if len(b.tickets) > 1 {
-				l.gather(len(b.tickets) > 4*len(c.runs))
-			}
-		}
-		select {
-		case l = <-s.idle:
-		case <-s.ctx.Done():
-			return
-		}
-	}
 }

@@ -1,7 +1,7 @@
 // Package remote decides steps in Redis.
 //
-// A caller's steps become a ticket (ticket.go), which joins a batch in a lane
-// (lane.go). A worker turns the batch into one script call (call.go) and sends
+// A caller's steps become a ticket (ticket.go), which joins a batch (batch.go) in a
+// lane (lane.go). A worker (worker.go) makes it one script call (call.go) and sends
 // it (send.go) to the node that holds its keys (topology.go), in one pipeline with
 // other lanes' calls (convoy.go). Failures may take that node out of use
 // (health.go). What Redis last said about a key with nothing left is kept, to
