@@ -1,6 +1,7 @@
 package faulttest
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"regexp"
@@ -295,4 +296,33 @@ func TestPingFindsAPlainClientOnACluster(t *testing.T) {
 			want(t, "allowed", l.allow(keyOf(i), ten).Allowed, true)
 		}
 	}
+}
+
+// A wavering client names one node, and then another when time is nearly up. A
+// real one names a node at random once a slot's primary has failed.
+type wavering struct {
+	*redis.ClusterClient
+	first, second *redis.Client
+	asked         atomic.Bool
+}
+
+func (w *wavering) ReloadState(context.Context) {}
+
+func (w *wavering) MasterForKey(ctx context.Context, _ string) (*redis.Client, error) {
+	if !w.asked.Swap(true) {
+		return w.first, nil
+	}
+	<-ctx.Done()
+	return w.second, nil
+}
+
+func TestOneNodesErrorIsNotBlamedOnAnother(t *testing.T) {
+	t.Parallel()
+	sick := proxied(t)
+	sick.FailWith("LOADING Redis is loading the dataset in memory")
+	client := &wavering{first: sick.Client(), second: redistest.Start(t).Client()}
+	l := newLimiter(t, client, core.WithTimeout(noise))
+	wantVerdict(t, l.allow("a", ten), allowedDegraded)
+	eventually(t, "a node to go out of use", func() bool { return len(l.changes()) > 0 })
+	want(t, "the node out of use", l.changes()[0].node, client.first.Options().Addr)
 }

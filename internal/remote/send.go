@@ -77,13 +77,17 @@ func (s *Store) decide(ctx context.Context, c *call, l *lane, node node, tickets
 
 	reply, err := s.eval(ctx, l, node, args)
 	for unsent(err) && l.health.Load().cause() == nil && sleep(ctx, retryPause) {
+		culprit := l.health.Load()
 		s.topology.refresh()
 		if moved, err := s.locate(ctx, l); err == nil {
 			node = moved
 		}
 		var next error
 		if reply, next = s.eval(ctx, l, node, args); errors.Is(next, context.DeadlineExceeded) {
-			break // It may have run, and running out of time says less than the error before it.
+			// It may have run. Running out of time says less than the error before it,
+			// which may be another node's.
+			l.health.Store(culprit)
+			break
 		}
 		err = next
 	}
