@@ -63,6 +63,9 @@ func (l *ledger) check(c contender, elapsed time.Duration) error {
 	if l.failed > 0 && (c.role != peer || l.admitted == 0) {
 		return fmt.Errorf("%d of %d requests failed: %w", l.failed, l.asked, l.lastErr)
 	}
+	if c.role == baseline {
+		return nil // It may have no limiter.
+	}
 	var least, most int64
 	for key, asked := range l.perKey {
 		low, high := asked, asked
