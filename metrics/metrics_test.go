@@ -198,9 +198,9 @@ func TestClosedLimiterHasNoNodeDown(t *testing.T) {
 	defer func() { _ = rdb.Close() }()
 	limiter := core.New(rdb, core.WithObserver(c), core.WithLogger(slog.New(slog.DiscardHandler)))
 	_, _ = limiter.Allow(t.Context(), "k", core.PerHour(1))
-	expect(t, c, "ratelimit_redis_nodes_down 1")
+	expect(t, c, "redis_nodes_down 1")
 	_ = limiter.Close()
-	expect(t, c, "ratelimit_redis_nodes_down 0")
+	expect(t, c, "redis_nodes_down 0")
 }
 
 func TestAWaitCountsOnce(t *testing.T) {
@@ -216,6 +216,6 @@ func TestAWaitCountsOnce(t *testing.T) {
 		_ = limiter.Wait(ctx, "k", core.PerMinute(1))
 	})
 	expect(t, c,
-		`ratelimit_decisions_total{degraded="false",outcome="allowed",rule="",shadow="false"} 3`,
-		`ratelimit_decisions_total{degraded="false",outcome="refused",rule="",shadow="false"} 1`)
+		`decisions_total{degraded="false",outcome="allowed",rule="",shadow="false"} 3`,
+		`decisions_total{degraded="false",outcome="refused",rule="",shadow="false"} 1`)
 }
