@@ -63,9 +63,6 @@ func (l *ledger) check(c contender, elapsed time.Duration) error {
 	if l.failed > 0 && (c.role != peer || l.admitted == 0) {
 		return fmt.Errorf("%d of %d requests failed: %w", l.failed, l.asked, l.lastErr)
 	}
-	if c.role == baseline {
-		return nil // It may have no limiter.
-	}
 	var least, most int64
 	for key, asked := range l.perKey {
 		low, high := asked, asked
@@ -75,6 +72,9 @@ func (l *ledger) check(c contender, elapsed time.Duration) error {
 		least, most = least+low, most+high
 	}
 	least -= l.failed
+	if c.role == baseline {
+		most = l.asked // It may have no limiter.
+	}
 	if l.admitted < least || l.admitted > most {
 		return fmt.Errorf("admitted %d of %d requests, where its limits allow %d to %d", l.admitted, l.asked, least, most)
 	}
