@@ -55,6 +55,15 @@ func duration(micros int64) time.Duration {
 	return time.Duration(micros) * time.Microsecond
 }
 
+// conclude sets a zero Decision to that of a call with one key.
+func (d *Decision) conclude(steps []algo.Step, err error) {
+	if err == nil {
+		d.summarize(steps, everyCheck)
+	} else {
+		*d = failure(err)
+	}
+}
+
 // summarize sets a zero Decision to that of the steps that belong to a set of
 // checks. It returns the step whose figures it shows, if any.
 func (d *Decision) summarize(steps []algo.Step, checks uint64) (tightest *algo.Step) {

@@ -83,7 +83,8 @@ func (l *Limiter) allow(ctx context.Context, d *Decision, key string, cost int64
 	}
 	start := l.startTimer()
 	err = l.decide(ctx, steps)
-	l.conclude(d, steps, start, -1, err)
+	d.conclude(steps, err)
+	l.report(d, steps, start, err)
 	return err
 }
 

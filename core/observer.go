@@ -40,18 +40,9 @@ func (l *Limiter) startTimer() int64 {
 	return l.clock.Now()
 }
 
-// conclude sets the Decision of a call with one key. It reports it too, unless the
-// caller has the patience to wait and ask again.
-func (l *Limiter) conclude(d *Decision, steps []algo.Step, start int64, patience time.Duration, err error) {
-	if err == nil {
-		d.summarize(steps, everyCheck)
-	} else {
-		*d = failure(err)
-	}
-	if l.observer == nil || err == nil && !d.Allowed && d.RetryAfter <= patience {
-		return
-	}
-	if (err == nil || d.Degraded) && (len(steps) == 0 || steps[0].Verb == algo.Take) {
+// report tells the observer of a call with one key.
+func (l *Limiter) report(d *Decision, steps []algo.Step, start int64, err error) {
+	if l.observer != nil && (err == nil || d.Degraded) && (len(steps) == 0 || steps[0].Verb == algo.Take) {
 		l.observer.Decision(Event{Decision: *d, Took: l.since(start)})
 	}
 }

@@ -44,7 +44,10 @@ func (l *Limiter) WaitN(ctx context.Context, key string, cost int64, limits ...L
 		start := l.startTimer()
 		err := l.decide(ctx, steps)
 		var d Decision
-		l.conclude(&d, steps, start, patience, err)
+		d.conclude(steps, err)
+		if err != nil || d.Allowed || d.RetryAfter > patience { // Only the last attempt counts.
+			l.report(&d, steps, start, err)
+		}
 		switch {
 		case err != nil:
 			return err

@@ -10,17 +10,15 @@ import (
 // describe shows the tightest rule, here or in the middlewares outside this one.
 func (v *Verdict) describe(style HeaderStyle) {
 	shown, outer := v.tightest(), v.outer
-	if outer != nil {
-		v.Degraded, v.Delay = v.Degraded || outer.Degraded, v.Delay+outer.Delay
-	}
 	if outer != nil && v.Allowed && outer.Remaining <= v.Remaining {
-		degraded, delay := v.Degraded, v.Delay
 		v.Decision, v.Rule = outer.Decision, outer.Rule // Its headers are set already.
-		v.Degraded, v.Delay = degraded, delay
 	} else if shown >= 0 {
 		if v.Rule = v.applied[shown].name; v.Limit != math.MaxInt64 {
 			v.setHeaders(style, shown)
 		}
+	}
+	if outer != nil {
+		v.Degraded, v.Delay = v.charge.Degraded || outer.Degraded, v.charge.Delay+outer.Delay
 	}
 }
 

@@ -153,9 +153,7 @@ func (v *Verdict) Release() {
 	if v.needsStatus {
 		v.stayed = v.ctx.Err() == nil
 	}
-	if err := v.charge.Release(); err != nil {
-		v.guard.policy.complainOfRefund(err)
-	}
+	v.guard.policy.complainOfRefund(v.charge.Release())
 	if v.outer != nil {
 		v.outer.served.Store(true)
 	}

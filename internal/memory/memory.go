@@ -33,9 +33,7 @@ func (s *state) store(bytes []byte) {
 	case len(bytes) > len(s.short):
 		s.long = new(bytes)
 	default:
-		if s.size = uint8(len(bytes)); len(bytes) > 0 && &bytes[0] != &s.short[0] {
-			copy(s.short[:], bytes)
-		}
+		s.size = uint8(copy(s.short[:], bytes))
 	}
 }
 
